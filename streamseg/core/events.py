@@ -225,6 +225,9 @@ class MatchEnd(BaseEvent, frozen=True, kw_only=True, tag="match.end"):
     reference_out: float | None = None
     """The part that was aired, in seconds from the start of the clip."""
     fraction: float | None = None
+    """The fraction of the clip that matched. Anything replaced between those two points is not counted."""
+    similarity: float | None = None
+    """From 0 to 1: how closely the pictures that matched follow the clip."""
     interrupted: bool = False
     """The analysis crashed, so the aired part is unknown."""
 
