@@ -13,13 +13,17 @@ def emit_signal_events(pipeline: AnalysisPipeline, signals: Iterable[Signal]) ->
         if not isinstance(signal, CueArrival):
             events += pipeline.emit_condition(signal)
             continue
-        fields, position = signal.message._asdict(), signal.position
-        pts = fields.pop("pts")
+        message, position, pts = signal.message, signal.position, signal.message.pts
         events += pipeline.emit_event(
             Cue,
             position if pts is None else position._replace(pts=pts),
             splice_time=position.time if pts is None else round(signal.splice_time, 6),
-            immediate=pts is None and not signal.message.cancelled,
-            **fields,
+            immediate=pts is None and not message.cancelled,
+            command=message.command,
+            id=message.id,
+            direction=message.direction,
+            duration=message.duration,
+            cancelled=message.cancelled,
+            segmentation_type=message.segmentation_type,
         )
     return events

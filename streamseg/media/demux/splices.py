@@ -6,7 +6,9 @@ FFmpeg would drop the remainder, or at least the frames at the splice. Reopening
 import re
 from io import RawIOBase
 
-_PACKET_BYTES = 188
+from streamseg.media.demux.cue_registration import register_cue_streams
+from streamseg.media.demux.tables import PACKET_BYTES, compute_crc, iter_stream_entries
+
 _CHUNK_BYTES = 1 << 16
 # The start of a packet that begins a PAT (table 0) or a PMT (table 2).
 _TABLE_START = re.compile(rb"\x47[\x40-\x5f].[\x10-\x1f]\x00[\x00\x02]\xb0", re.DOTALL)
@@ -17,14 +19,14 @@ class TransportStreamSplitter:
     """A readable file that reports end of file at each splice. Other formats pass through unchanged."""
 
     def __init__(self, file: RawIOBase) -> None:
-        self._file = file
+        self._chunks = register_cue_streams(iter(lambda: file.read(_CHUNK_BYTES) or b"", b""))
         self._ready = self._unscanned = self._last_pat = b""
         self._layout: dict[bytes, object] = {}
         self._is_at_splice = False
 
     def read(self, size: int) -> bytes:
         while not self._ready and not self._is_at_splice:
-            chunk = self._file.read(_CHUNK_BYTES) or b""
+            chunk = next(self._chunks, b"")
             self._scan(self._unscanned + chunk, is_last=not chunk)
             if not chunk:
                 break
@@ -40,8 +42,8 @@ class TransportStreamSplitter:
         partial_header_offset = -1 if is_last else data.find(0x47, -6)
         end = len(data) if partial_header_offset < 0 else partial_header_offset
         for match in _TABLE_START.finditer(data):
-            packet = data[match.start() : match.start() + _PACKET_BYTES]
-            if len(packet) < _PACKET_BYTES:
+            packet = data[match.start() : match.start() + PACKET_BYTES]
+            if len(packet) < PACKET_BYTES:
                 end = end if is_last else match.start()
                 break
             if self._detect_layout_change(packet):
@@ -56,7 +58,7 @@ class TransportStreamSplitter:
             return False
         is_pat = table[0] == 0
         key, layout = (b"", table[8:10]) if is_pat else (table[3:5], _list_video_entries(table))
-        if self._layout.get(key) != layout and _compute_crc(table):
+        if self._layout.get(key) != layout and compute_crc(table):
             return False
         if is_pat:
             self._last_pat = packet
@@ -65,19 +67,4 @@ class TransportStreamSplitter:
 
 def _list_video_entries(pmt: bytes) -> list[bytes]:
     """The type and PID of each video stream."""
-    streams, offset = [], 12 + (int.from_bytes(pmt[10:12]) & 0xFFF)
-    while offset + 9 <= len(pmt):
-        if pmt[offset] in _VIDEO_TYPES:
-            streams.append(pmt[offset : offset + 3])
-        offset += 5 + (int.from_bytes(pmt[offset + 3 : offset + 5]) & 0xFFF)
-    return streams
-
-
-def _compute_crc(table: bytes) -> int:
-    """The MPEG-2 CRC-32, which is zero for an intact table."""
-    crc = 0xFFFFFFFF
-    for byte in table:
-        crc ^= byte << 24
-        for _ in range(8):
-            crc = crc << 1 ^ 0x104C11DB7 * (crc >> 31)
-    return crc
+    return [entry[:3] for entry in iter_stream_entries(pmt) if entry[0] in _VIDEO_TYPES]

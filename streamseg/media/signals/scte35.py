@@ -1,15 +1,21 @@
-"""Parses SCTE-35 sections, and removes the repetitions that encoders send."""
+"""Parses SCTE-35 sections, and removes the repetitions that encoders send.
 
-from typing import Any, Literal, NamedTuple
+Comments give the field names of ANSI/SCTE 35.
+"""
 
-lazy from threefive import Cue, SegmentationDescriptor
-lazy from threefive.crc import crc32
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from streamseg.media.demux.tables import CRC_BYTES, compute_crc, get_section_size, iter_descriptors
 
 TICKS_PER_SECOND = 90_000
 PTS_MODULUS = 1 << 33
 
-_TABLE_ID, _SPLICE_INSERT, _TIME_SIGNAL = 0xFC, 5, 6
-_MIN_SECTION_BYTES = 20
+_TABLE_ID = b"\xfc"
+_SPLICE_INSERT = 5
+_TIME_SIGNAL = 6
+_SEGMENTATION_TAG = 2
+_SCTE_IDENTIFIER = b"CUEI"
 _UNSPECIFIED_COMMAND_LENGTH = 0xFFF
 # The segmentation types that start a break, advertisement, placement opportunity, promo or ad block.
 # The type that ends each is one higher.
@@ -19,7 +25,7 @@ _MAX_MESSAGE_COUNT = 1000
 
 
 class CueMessage(NamedTuple):
-    """The fields of a `cue` event. `pts` is None if the splice is immediate or cancelled."""
+    """One splice or segmentation event. `pts` is None if the splice is immediate or cancelled."""
 
     command: Literal["splice_insert", "time_signal"]
     id: int | None
@@ -28,66 +34,123 @@ class CueMessage(NamedTuple):
     duration: float | None = None
     cancelled: bool = False
     segmentation_type: int | None = None
+    auto_return: bool = False
+    """The break of a `splice_insert` ends after `duration`, and no `in` cue need follow."""
+
+
+class _BitReader:
+    """Reads big-endian fields. Raises EOFError for a field that extends past the data."""
+
+    def __init__(self, data: bytes) -> None:
+        self._value, self._remaining_bits = int.from_bytes(data), 8 * len(data)
+
+    def skip_bits(self, bit_count: int) -> None:
+        if bit_count > self._remaining_bits:
+            raise EOFError
+        self._remaining_bits -= bit_count
+
+    def read_bits(self, bit_count: int) -> int:
+        self.skip_bits(bit_count)
+        return self._value >> self._remaining_bits & (1 << bit_count) - 1
+
+    def read_flag(self) -> bool:
+        return bool(self.read_bits(1))
+
+    def read_bytes(self, byte_count: int) -> bytes:
+        return self.read_bits(8 * byte_count).to_bytes(byte_count)
 
 
 def parse_section(data: bytes) -> list[CueMessage]:
     """Returns no message for a heartbeat, another command, or an encrypted or damaged section."""
-    section = bytearray(data[: 3 + (int.from_bytes(data[1:3]) & 0xFFF)])
-    if len(section) < _MIN_SECTION_BYTES or section[0] != _TABLE_ID or section[4] & 0x80:
+    section = data[: get_section_size(data)]
+    if not section.startswith(_TABLE_ID) or compute_crc(section):
         return []
-    command_type = section[13]
-    if command_type not in (_SPLICE_INSERT, _TIME_SIGNAL) or crc32(bytes(section)):
-        return []
-    if command_type == _TIME_SIGNAL and int.from_bytes(section[11:13]) & 0xFFF == _UNSPECIFIED_COMMAND_LENGTH:
-        section[11:13] = 0, 5 if section[14] & 0x80 else 1  # threefive locates the descriptors by it
-    # The constructor guesses its argument's format, and truncates a section that contains 00 00 01 FC.
-    cue = Cue()
-    cue.bites = bytes(section)
     try:
-        cue.decode()
-        return _convert_insert(cue) if command_type == _SPLICE_INSERT else _convert_time_signal(cue)
-    except Exception:  # threefive has no exception type for a malformed field
+        return _read_splice_info(_BitReader(section[:-CRC_BYTES]))
+    except EOFError:
         return []
 
 
-def _get_splice_pts(cue: Any) -> int | None:
-    if cue.command.pts_time is None:
-        return None
-    ticks: int = round((cue.command.pts_time + cue.info_section.pts_adjustment) * TICKS_PER_SECOND)
-    return ticks % PTS_MODULUS
-
-
-def _convert_insert(cue: Any) -> list[CueMessage]:
-    command = cue.command
-    if command.splice_event_cancel_indicator:
-        return [CueMessage("splice_insert", command.splice_event_id, cancelled=True)]
-    if not command.program_splice_flag:  # the deprecated component mode, which threefive does not parse
+def _read_splice_info(reader: _BitReader) -> list[CueMessage]:
+    reader.skip_bits(32)  # table_id to protocol_version
+    if reader.read_flag():  # encrypted_packet
         return []
-    direction: Literal["out", "in"] = "out" if command.out_of_network_indicator else "in"
-    pts = _get_splice_pts(cue)
-    return [CueMessage("splice_insert", command.splice_event_id, pts, direction, command.break_duration)]
-
-
-def _convert_time_signal(cue: Any) -> list[CueMessage]:
-    pts, messages = _get_splice_pts(cue), []
-    for descriptor in cue.descriptors:
-        if not isinstance(descriptor, SegmentationDescriptor):
-            continue
-        message = CueMessage("time_signal", int(descriptor.segmentation_event_id, 16))
-        if descriptor.segmentation_event_cancel_indicator:
-            messages.append(message._replace(cancelled=True))
-            continue
-        type_id = descriptor.segmentation_type_id
-        messages.append(
-            message._replace(
-                pts=pts,
-                direction="out" if type_id in _OUT_TYPES else "in" if type_id - 1 in _OUT_TYPES else None,
-                duration=descriptor.segmentation_duration,
-                segmentation_type=type_id,
-            )
-        )
+    reader.skip_bits(6)  # encryption_algorithm
+    pts_adjustment = reader.read_bits(33)
+    reader.skip_bits(20)  # cw_index, tier
+    command_length, command_type = reader.read_bits(12), reader.read_bits(8)
+    if command_type == _SPLICE_INSERT:
+        return [_read_splice_insert(reader, pts_adjustment)]
+    if command_type != _TIME_SIGNAL:
+        return []
+    is_length_known = command_length != _UNSPECIFIED_COMMAND_LENGTH
+    command = _BitReader(reader.read_bytes(command_length)) if is_length_known else reader
+    pts, messages = _read_splice_time(command, pts_adjustment), []
+    for tag, body in iter_descriptors(reader.read_bytes(reader.read_bits(16))):
+        # Under another identifier, every tag is private.
+        if tag == _SEGMENTATION_TAG and body.startswith(_SCTE_IDENTIFIER):
+            with suppress(EOFError):  # a truncated descriptor does not invalidate the others
+                messages.append(_read_segmentation(_BitReader(body.removeprefix(_SCTE_IDENTIFIER)), pts))
     # Without a time or a descriptor, it is a heartbeat.
     return messages or ([] if pts is None else [CueMessage("time_signal", None, pts)])
+
+
+def _read_splice_time(reader: _BitReader, pts_adjustment: int) -> int | None:
+    is_specified = reader.read_flag()
+    reader.skip_bits(6 if is_specified else 7)
+    return (reader.read_bits(33) + pts_adjustment) % PTS_MODULUS if is_specified else None
+
+
+def _read_event_header(reader: _BitReader) -> tuple[int, bool]:
+    """The event id and the cancel indicator."""
+    event_id, is_cancelled = reader.read_bits(32), reader.read_flag()
+    reader.skip_bits(7)
+    return event_id, is_cancelled
+
+
+def _read_seconds(reader: _BitReader, bit_count: int) -> float:
+    return round(reader.read_bits(bit_count) / TICKS_PER_SECOND, 6)
+
+
+def _read_splice_insert(reader: _BitReader, pts_adjustment: int) -> CueMessage:
+    event_id, is_cancelled = _read_event_header(reader)
+    if is_cancelled:
+        return CueMessage("splice_insert", event_id, cancelled=True)
+    is_out, is_program_splice, has_duration, is_immediate = (reader.read_flag() for _ in range(4))
+    reader.skip_bits(4)
+    splice_times = []
+    for _ in range(1 if is_program_splice else reader.read_bits(8)):
+        reader.skip_bits(0 if is_program_splice else 8)  # component_tag
+        splice_times.append(None if is_immediate else _read_splice_time(reader, pts_adjustment))
+    pts = splice_times[0] if splice_times else None  # the first component's time is the default for all
+    message = CueMessage("splice_insert", event_id, pts, "out" if is_out else "in")
+    if not has_duration:
+        return message
+    auto_return = reader.read_flag()
+    reader.skip_bits(6)
+    return message._replace(duration=_read_seconds(reader, 33), auto_return=auto_return)
+
+
+def _read_segmentation(reader: _BitReader, pts: int | None) -> CueMessage:
+    event_id, is_cancelled = _read_event_header(reader)
+    if is_cancelled:
+        return CueMessage("time_signal", event_id, cancelled=True)
+    is_program_segmentation, has_duration = reader.read_flag(), reader.read_flag()
+    reader.skip_bits(6)  # delivery restrictions
+    if not is_program_segmentation:
+        reader.skip_bits(48 * reader.read_bits(8))  # the tag and pts_offset of each component
+    duration = _read_seconds(reader, 40) if has_duration else None
+    reader.skip_bits(8)  # segmentation_upid_type
+    reader.skip_bits(8 * reader.read_bits(8))  # segmentation_upid
+    type_id = reader.read_bits(8)
+    return CueMessage(
+        "time_signal",
+        event_id,
+        pts,
+        "out" if type_id in _OUT_TYPES else "in" if type_id - 1 in _OUT_TYPES else None,
+        duration,
+        segmentation_type=type_id,
+    )
 
 
 class RepetitionFilter:
