@@ -1,7 +1,8 @@
 """Distinguishes frozen video from a static scene.
 
 An encoder drops a static scene's noise from most frames, but never from keyframes. Frozen video changes
-only when a keyframe encodes it again, and then consecutive keyframes are nearly identical.
+only when a keyframe encodes it again, and then consecutive keyframes are nearly identical. Only such a
+pair confirms a freeze, as a camera may lengthen its keyframe interval at any time while its view is static.
 """
 
 import numpy as np
@@ -21,7 +22,7 @@ _LIVE_FRACTION = 0.02
 _LIVE_KEYFRAME_FRACTION = 0.12  # noise alters most of a keyframe; a new quantiser alone, a few percent
 _MIN_VISIBLE_PIXELS = 3
 _REFINEMENT_SECONDS = 1.0  # the frames after a keyframe refine it
-_DEFAULT_GOP_SECONDS, _MAX_GOP_SECONDS = 10.0, 60.0
+_MAX_GOP_SECONDS = 120.0  # after this, the video is assumed to have no keyframes
 _RELEASE_SECONDS = 0.5
 
 
@@ -41,13 +42,14 @@ class FreezeDetector:
         profile = get_profile(settings.profile)
         self._min_seconds = settings.freeze_after or profile.freeze_after
         self._has_sensor_noise = profile.is_fixed_view
-        self.max_latency = max(self._min_seconds, 2.5 * _MAX_GOP_SECONDS * profile.is_fixed_view)
+        self.max_latency = self._min_seconds + 2 * _MAX_GOP_SECONDS * profile.is_fixed_view
         self._weights = IgnoreMask(settings.ignore).weights[_CENTER]
         self._pixel_count = int(np.count_nonzero(self._weights))
         self._debouncer = Debouncer("frozen", 0, _RELEASE_SECONDS)
         self._reference: Float32Array | None = None
         self._keyframe: Float32Array | None = None
-        self._keyframe_position, self._gop_seconds = FramePosition(-1, -np.inf), 0.0
+        self._keyframe_position = FramePosition(-1, -np.inf)
+        self._has_repeated_keyframe = False  # since `_change_time`
         self._change_time = 0.0
         self._is_resuming = False
         self._unchanged_since: FramePosition | None = None
@@ -82,20 +84,24 @@ class FreezeDetector:
         has_changed = self._has_changed(self._reference, center, 1.0 if is_reencoded else _LIVE_FRACTION)
         if has_changed or self._unchanged_since is None:
             self._unchanged_since, self._change_time = now, now.time
+            self._has_repeated_keyframe = False
         if is_keyframe:
-            if self._keyframe is None:
-                self._gop_seconds = _DEFAULT_GOP_SECONDS
-            elif not self._is_resuming:
-                if self._has_changed(self._keyframe, center, _LIVE_KEYFRAME_FRACTION):
+            if self._keyframe is not None and not self._is_resuming:
+                is_live = self._has_changed(self._keyframe, center, _LIVE_KEYFRAME_FRACTION)
+                self._has_repeated_keyframe = not is_live
+                if is_live:
                     # The first two keyframes of a freeze may still be encoded differently.
                     self._unchanged_since = max(self._unchanged_since, self._keyframe_position)
                     self._change_time = now.time
-                self._gop_seconds = min(keyframe_age, _MAX_GOP_SECONDS)
             self._keyframe, self._keyframe_position = center, now
         if has_changed or is_reencoded:
             self._reference, self._is_resuming = center, False
-        min_seconds = max(self._min_seconds, 1.5 * self._gop_seconds)
-        return self._pixel_count > 0 and now.time - self._change_time >= min_seconds
+        is_confirmed = (
+            self._has_repeated_keyframe
+            or self._debouncer.start is not None
+            or now.time - self._keyframe_position.time > _MAX_GOP_SECONDS
+        )
+        return is_confirmed and self._pixel_count > 0 and now.time - self._change_time >= self._min_seconds
 
     def _reset_reference(self, *, is_frozen: bool) -> None:
         """The encoder may differ after a gap, so only a visible change ends an open freeze."""
