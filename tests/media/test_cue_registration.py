@@ -65,6 +65,13 @@ def test_other_packet_sizes(plain_stream, tmp_path, prefix, suffix):
     assert_cue_and_frames(tmp_path / "a.ts", b"".join(prefix + bytes(packet) + suffix for packet in packets))
 
 
+def test_cues_that_ffmpeg_relabelled_as_private_data(plain_stream, tmp_path):
+    options = "-v error -copyts -i - -map 0 -c copy -mpegts_copyts 1 -f mpegts -"
+    source = add_cue(plain_stream, program_info=CUEI)
+    remuxed = subprocess.check_output([require_program("ffmpeg"), *options.split()], input=source)
+    assert_cue_and_frames(tmp_path / "a.ts", remuxed)
+
+
 def test_pipe(plain_stream):
     command = [sys.executable, "-m", "streamseg", "run", "-", "--json"]
     events = parse_events(subprocess.check_output(command, input=add_cue(plain_stream)).decode())
