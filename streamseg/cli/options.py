@@ -30,6 +30,15 @@ def _parse_labels(
     return dict(value.split("=", 1) for value in values) or None
 
 
+def _parse_track_numbers(
+    context: click.Context, option: click.Parameter, value: str | None
+) -> list[int] | None:
+    try:
+        return None if value is None else [int(number) for number in value.split(",")]
+    except ValueError:
+        raise click.BadParameter("expected track numbers separated by commas, such as 2,3") from None
+
+
 profile_option = click.option(
     "--profile",
     type=click.Choice(["broadcast", "camera"], case_sensitive=False),
@@ -86,6 +95,12 @@ _SETTINGS_OPTIONS = [
     ),
     click.option("--silence-level", type=float, metavar="DBFS", help="Audio below this level is silent."),
     click.option("--silence-after", type=float, metavar="SECONDS", help="Minimum duration of silence."),
+    click.option(
+        "--audio-tracks",
+        metavar="N,N",
+        callback=_parse_track_numbers,
+        help="The audio tracks that are measured for silence, counted from 1.",
+    ),
     click.option("--program", type=int, metavar="N", help="The program number in a transport stream."),
     click.option("--decode-all", is_flag=True, default=None, help="Decode every frame in full. Slower."),
     click.option("--start", metavar="POSITION", help="Start position: seconds, H:MM:SS.s or a timecode."),

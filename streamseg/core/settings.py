@@ -14,6 +14,7 @@ from streamseg.errors import InputError
 
 ProfileName = Literal["broadcast", "camera"]
 Rectangle = tuple[UnitInterval, UnitInterval, UnitInterval, UnitInterval]
+TrackNumber = Annotated[int, Meta(ge=1)]
 
 
 class AnalysisSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -102,6 +103,8 @@ class Settings(AnalysisSettings, frozen=True, kw_only=True):
     silence_level: Annotated[float, Meta(ge=-120, le=-10)] = -60.0
     silence_after: Annotated[float, Meta(ge=1, le=3600)] = 10.0
     """Audio is `silence` once its RMS level has been below `silence_level`, in dBFS, for this time."""
+    audio_tracks: Annotated[tuple[TrackNumber, ...], Meta(min_length=1, max_length=1000)] | None = None
+    """The tracks that are measured for `silence`, counted from 1. None selects those of the main service."""
     live: bool | None = None
     """Whether to reconnect indefinitely. None decides by the type of source."""
     realtime: bool = False

@@ -9,8 +9,9 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import av
+from av.audio.stream import AudioStream
 from av.container import InputContainer
-from av.stream import Disposition, Stream
+from av.stream import Stream
 
 from streamseg.config.profiles import get_profile
 from streamseg.core.detector import ConditionChange
@@ -26,7 +27,8 @@ from streamseg.media.signals.scte35 import (
     RepetitionFilter,
     parse_section,
 )
-from streamseg.media.signals.silence import SilenceChange, SilenceDetector
+from streamseg.media.signals.silence import SilenceChange
+from streamseg.media.signals.tracks import MultitrackSilenceDetector, select_tracks, validate_track_numbers
 
 _MAX_QUEUE_LENGTH = 10_000
 _HISTORY_MARGIN_SECONDS = 30.0
@@ -63,13 +65,16 @@ class SignalMonitor:
 
     def __init__(self, settings: Settings, *, is_live: bool) -> None:
         self._lock, self._clock = threading.Lock(), PacketClock(is_live=is_live)
-        self._silence = SilenceDetector(settings.silence_level, settings.silence_after)
+        self._silence = MultitrackSilenceDetector(settings.silence_level, settings.silence_after)
         self._detects_silence = get_profile(settings.profile).detects_silence
+        self._track_numbers = settings.audio_tracks
+        self._is_first_container = True
         self._repetitions = RepetitionFilter()
         self._messages: deque[CueMessage] = deque(maxlen=_MAX_QUEUE_LENGTH)  # await the next video packet
         self._queue: deque[_QueuedSignal] = deque(maxlen=_MAX_QUEUE_LENGTH)
         self._decode_time = 0.0
-        self._last_audio = math.inf, 0.0  # the source's timestamp, and the packet time
+        # By stream index: the source's timestamp of the latest audio packet, and its packet time.
+        self._last_audio: dict[int, tuple[float, float]] = {}
         # The remaining attributes belong to the analysis thread.
         self._history_seconds = settings.silence_after + _HISTORY_MARGIN_SECONDS
         self._history: deque[FramePosition] = deque()
@@ -78,16 +83,14 @@ class SignalMonitor:
 
     def open_container(self, container: InputContainer) -> Iterable[Stream]:
         video = list_video_streams(container)[0]
-        tracks = [stream for stream in filter_selected(container.streams.audio) if self._detects_silence]
-        decodable = [stream for stream in tracks if stream.codec_context]
-        audio = max(decodable, key=lambda s: bool(s.disposition & Disposition.default), default=None)
-        self._video_index, self._audio_index = video.index, audio.index if audio else None
-        self._silence.open_stream(audio)
+        tracks = self._select_tracks(container) if self._detects_silence else []
+        self._video_index, self._audio_indices = video.index, {track.index for track in tracks}
+        self._silence.open_tracks(tracks)
         with self._lock:
             self._clock.open_container(container, video)
         # A remultiplexer may relabel SCTE-35 as private data, so `parse_section` identifies it.
         data = filter_selected(container.streams.data) if container.format.name in ("mpegts", "hls") else []
-        return [video, *filter(None, [audio]), *data]
+        return [video, *tracks, *data]
 
     def consume_packet(self, packet: av.Packet[Any]) -> None:
         if packet.stream_index == self._video_index:
@@ -97,15 +100,14 @@ class SignalMonitor:
                 self._queue_changes(self._silence.advance_video(times.decode))
                 while self._messages:
                     self._queue_message(self._messages.popleft(), packet.pts or 0, times)
-        elif packet.stream_index == self._audio_index:
+        elif packet.stream_index in self._audio_indices:
             self._silence.add_audio_packet(packet, self._assign_audio_time(packet))
         else:
             self._messages += parse_section(bytes(packet))
 
     def close_container(self) -> None:
-        self._silence.close_stream()
         with self._lock:
-            self._queue_changes(self._silence.take_changes(), _TOLERANCE_SECONDS)
+            self._queue_changes(self._silence.close_tracks(), _TOLERANCE_SECONDS)
 
     def take_signals(
         self, timestamp: float | None, position: FramePosition, skipped: Sequence[FramePosition]
@@ -127,15 +129,22 @@ class SignalMonitor:
         """Call after the last frame of a source that was demuxed to its end."""
         return self._release_signals(math.inf) if self._history else []
 
+    def _select_tracks(self, container: InputContainer) -> list[AudioStream]:
+        tracks = filter_selected(container.streams.audio)
+        if self._is_first_container:  # an insert after a splice may have fewer tracks
+            validate_track_numbers(tracks, self._track_numbers or ())
+        self._is_first_container = False
+        return select_tracks(tracks, self._track_numbers)
+
     def _assign_audio_time(self, packet: av.Packet[Any]) -> float:
         if packet.pts is None:
             return self._decode_time
         timestamp = packet.pts * float(packet.time_base)
         if (time := self._clock.convert_timestamp(timestamp)) is None:  # as at a splice
-            last_timestamp, last_time = self._last_audio
+            last_timestamp, last_time = self._last_audio.get(packet.stream_index, (math.inf, 0.0))
             step = timestamp - last_timestamp
             time = last_time + step if 0 <= step < _MAX_AUDIO_STEP_SECONDS else self._decode_time
-        self._last_audio = timestamp, time
+        self._last_audio[packet.stream_index] = timestamp, time
         return time
 
     def _queue_changes(self, changes: Sequence[SilenceChange], delay: float = 0.0) -> None:

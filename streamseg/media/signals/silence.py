@@ -47,8 +47,10 @@ class SilenceDetector:
         """None means that the container has no audio that can be decoded."""
         self._stream, self._quiet_payload = stream, b""
 
-    def close_stream(self) -> None:
+    def close_stream(self) -> Sequence[SilenceChange]:
+        """Returns the remaining changes."""
         self._pending.clear()
+        return self._take_changes()
 
     def add_audio_packet(self, packet: av.Packet[Any], start: float) -> None:
         if self._audio_end is not None and self._video_time is not None:
@@ -79,9 +81,9 @@ class SilenceDetector:
             self._audio_end = max(self._audio_end, time)
         elif time - self._audio_end > _MAX_AUDIO_LAG_SECONDS:
             self._mark_missing(self._audio_end, time - _MAX_AUDIO_LAG_SECONDS)
-        return self.take_changes()
+        return self._take_changes()
 
-    def take_changes(self) -> Sequence[SilenceChange]:
+    def _take_changes(self) -> Sequence[SilenceChange]:
         changes, self._changes = self._changes, []
         return changes
 
