@@ -84,7 +84,8 @@ class _PmtRewriter:
 
     def _rewrite_packet(self, packet: bytes) -> list[bytes]:
         pid, (tail, head) = _get_pid(packet), _split_payload(packet)
-        sections, partial = [], b""
+        sections: list[bytes] = []
+        partial = b""
         if pid in self._partial_sections:
             sections, partial = _split_sections(self._partial_sections.pop(pid) + tail)
         if packet[1] & _START_FLAG:
@@ -116,7 +117,7 @@ def _split_payload(packet: bytes) -> tuple[bytes, bytes]:
 
 def _split_sections(data: bytes) -> tuple[list[bytes], bytes]:
     """The complete sections in `data`, and the start of an incomplete one."""
-    sections = []
+    sections: list[bytes] = []
     while data and not data.startswith(_STUFFING):
         if (size := get_section_size(data)) > len(data):
             return sections, data
