@@ -29,6 +29,7 @@ class ClipFile:
     path: Path
     size: tuple[int, int]
     has_failed: bool = False
+    is_closed: bool = False
     muxer: Mp4Writer | None = None
     stored_incidents: dict[str, float] = field(default_factory=dict)
 
@@ -46,23 +47,30 @@ class ClipWriter:
 
     def __init__(self, store: ClipStore) -> None:
         self.store = store
-        self._queue: Queue[_WriteRequest] = Queue()  # bounded by `MAX_QUEUED_BYTES`
+        self._queue: Queue[_WriteRequest | None] = Queue()
+        """Bounded by `MAX_QUEUED_BYTES`. None only wakes the thread."""
         self._lock = threading.Lock()
         self._queued_byte_count = 0
+        self._is_retention_enabled = False
         self._failing_streams: set[str] = set()
         self._thread = threading.Thread(target=self._run, name="clips", daemon=True)
         self._thread.start()
 
+    def enable_retention(self) -> None:
+        """Nothing is deleted before the first call, so a run that does not record leaves all clips."""
+        if not self._is_retention_enabled:
+            self._is_retention_enabled = True
+            with suppress(ShutDown):
+                self._queue.put(None)
+
     def submit_packets(
         self, clip: ClipFile, packets: Sequence[CopiedPacket], incidents: dict[str, float], *, is_last: bool
     ) -> None:
-        """Never blocks. `incidents` is as in `ClipMetadata`. `is_last` closes the clip, also a failed one."""
+        """Never blocks. `incidents` is as in `ClipMetadata`. `is_last`, or a failure, closes the clip."""
         byte_count = sum(len(packet.data) for packet in packets)
         if self._queued_byte_count + byte_count > MAX_QUEUED_BYTES:
             self._fail_clip(clip, "the disk is too slow")
         if clip.has_failed:
-            if not is_last:
-                return
             packets, byte_count = (), 0
         with self._lock, suppress(ShutDown):
             self._queued_byte_count += byte_count
@@ -92,16 +100,17 @@ class ClipWriter:
         retention_time = time.monotonic()
         with suppress(ShutDown):
             while True:
-                if time.monotonic() >= retention_time:
+                if self._is_retention_enabled and time.monotonic() >= retention_time:
                     retention_time = time.monotonic() + _RETENTION_INTERVAL_SECONDS
                     with suppress(OSError):
                         self.store.apply_retention()
                 with suppress(Empty):
-                    self._process_request(self._queue.get(timeout=_RETENTION_INTERVAL_SECONDS))
+                    if request := self._queue.get(timeout=_RETENTION_INTERVAL_SECONDS):
+                        self._process_request(request)
 
     def _process_request(self, request: _WriteRequest) -> None:
         clip = request.clip
-        for step in (self._write_packets, self._close_clip)[: 1 + request.is_last]:
+        for step in (self._write_packets, self._close_if_finished):
             try:
                 step(request)
             except Exception as error:  # the muxer raises many types, and other clips must continue
@@ -122,12 +131,17 @@ class ClipWriter:
         clip.muxer = clip.muxer or Mp4Writer(clip.path, request.packets, clip.size)
         clip.muxer.write_packets(request.packets)
 
-    def _close_clip(self, request: _WriteRequest) -> None:
+    def _close_if_finished(self, request: _WriteRequest) -> None:
+        """A failed clip is closed at once, so that its allocated space is available to other clips."""
+        clip = request.clip
+        if clip.is_closed or not (request.is_last or clip.has_failed):
+            return
+        clip.is_closed = True
         try:
-            if request.clip.muxer:
-                request.clip.muxer.close()
+            if clip.muxer:
+                clip.muxer.close()
         finally:
-            self.store.finish_clip(request.clip.path)
+            self.store.finish_clip(clip.path)
 
     def _fail_clip(self, clip: ClipFile, cause: str) -> None:
         if not clip.has_failed:

@@ -50,6 +50,7 @@ class Recorder:
 
     def connect(self, *, is_live: bool) -> PacketLookahead:
         """Return the packet consumer for a new connection."""
+        self._writer.enable_retention()
         self._lookahead = PacketLookahead(is_live=is_live)
         return self._lookahead
 
@@ -68,7 +69,8 @@ class Recorder:
             for clip in self._clips:
                 clip.packets.append(packet)
         for clip in self._clips.copy():
-            is_last = all(incident.end_time <= event_time for incident in clip.incidents.values())
+            is_complete = all(incident.end_time <= event_time for incident in clip.incidents.values())
+            is_last = is_complete or clip.file.has_failed
             if is_last or event_time >= clip.submit_time + _SUBMIT_INTERVAL_SECONDS:
                 self._submit_packets(clip, is_last=is_last)
 
