@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import struct
 import threading
 from contextlib import ExitStack
 from urllib.error import HTTPError
@@ -121,7 +122,7 @@ def test_clip_has_the_frames_around_the_condition(video, record, tmp_path, name)
     assert location.offset == pytest.approx(21 - first / FPS, abs=0.01)
     with av.open(location.path) as container:
         assert container.duration / av.time_base == pytest.approx(len(numbers) / FPS, abs=0.8)
-        assert len(container.streams.audio) == (name in ("h264.mp4", "h264.ts"))
+        assert len(container.streams.audio) == name.startswith("h264")
         if container.streams.audio:
             sample_count = sum(frame.samples for frame in container.decode(audio=0))
             assert sample_count / 8000 == pytest.approx(len(numbers) / FPS, abs=1)
@@ -133,6 +134,76 @@ def test_clip_after_a_splice_and_a_seek_has_the_right_frames(video, record, tmp_
     (spliced := tmp_path / "spliced.ts").write_bytes(part.read_bytes() * 2)
     [location], _ = record(spliced, [("a", 45, 46)], start=10)
     assert read_frame_numbers(location.path)[:110] == list(range(100, 210))
+
+
+def write_video_with_new_parameter_sets(video, codec, suffix, directory):
+    """The frame size and the entropy coding parameters change at 20 s. Timestamps are continuous."""
+    options = {
+        "h264": ("-c:v libx264 -x264-params {}", "cabac=0", "qp=18"),
+        "hevc": (
+            "-c:v libx265 -preset ultrafast -x265-params log-level=none:{}",
+            "wpp=0",
+            "ctu=16:signhide=1",
+        ),
+    }
+    template, *variants = options[codec]
+    parts = []
+    for index, (variant, size) in enumerate(zip(variants, ("160x128", "160x96"), strict=True)):
+        encoding = template.format(f"keyint=20:scenecut=0:bframes=0:{variant}")
+        timing = f"-ss {20 * index} -t 20 -output_ts_offset {20 * index} -mpegts_flags initial_discontinuity"
+        parts.append(run_ffmpeg(video, f"{timing} -s {size} {encoding}", directory / f"{index}{suffix}"))
+    header_bytes = 13 if suffix == ".flv" else 0
+    (path := directory / f"joined{suffix}").write_bytes(
+        parts[0].read_bytes() + parts[1].read_bytes()[header_bytes:]
+    )
+    if suffix == ".flv":  # as over RTMP, there is no declared duration
+        path.write_bytes(path.read_bytes().replace(b"duration", b"unknown_"))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("codec", "suffix"), [("hevc", ".hevc"), ("h264", ".h264"), ("h264", ".flv"), ("hevc", ".ts")]
+)
+def test_clips_decode_during_and_after_a_change_of_parameter_sets(video, record, tmp_path, codec, suffix):
+    source = write_video_with_new_parameter_sets(video, codec, suffix, tmp_path)
+    (during, after), stats = record(source, [("a", 19, 20), ("b", 33, 34)], record_after=4)
+    assert read_frame_numbers(during.path)[:100] == list(range(140, 240))
+    assert read_frame_numbers(after.path)[:100] == list(range(280, 380))
+    assert stats.clips_dropped == 0
+    header = after.path.read_bytes()
+    size_offset = header.rindex(b"hvc1" if codec == "hevc" else b"avc1") + 28
+    assert struct.unpack_from(">HH", header, size_offset) == (160, 96)
+    with av.open(during.path) as container:  # a player may seek past the change
+        container.seek(8 * av.time_base)
+        assert next(container.decode(video=0)).height == 96
+
+
+@pytest.mark.parametrize(
+    ("options", "suffix"),
+    [
+        ("-ar 8000 -c:a pcm_alaw", ".mkv"),
+        ("-ar 8000 -c:a g726", ".mkv"),
+        ("-ar 8000 -c:a libmp3lame", ".mkv"),
+        ("-ar 96000 -c:a pcm_s24le", ".mov"),
+        ("-ar 48000 -c:a mp2", ".ts"),
+        ("-ar 48000 -ac 6 -c:a ac3", ".ts"),
+    ],
+)
+def test_unsupported_audio_is_transcoded_in_sync(video, record, tmp_path, options, suffix):
+    # A tone from 7 to 8 s, after a second of missing packets.
+    tone = "aevalsrc=0.5*sin(2*PI*440*t)*between(t\\,7\\,8):d=12:s=8000:n=160"
+    loss = "-bsf:a noise=drop=between(pts*tb\\,4\\,5)" if suffix == ".mkv" else ""
+    source = run_ffmpeg(
+        video, f"-f lavfi -i {tone} -t 12 -c:v copy {options} {loss}", tmp_path / f"a{suffix}"
+    )
+    [location], stats = record(source, [("a", 7, 8)])
+    with av.open(location.path) as container:
+        assert container.streams.audio[0].codec_context.name == "aac"
+        frames = list(container.decode(audio=0))
+    samples, sample_rate = np.concatenate([f.to_ndarray()[0] for f in frames]), frames[0].sample_rate
+    tone_times = np.flatnonzero(abs(samples) > 0.1) / sample_rate + frames[0].time - location.offset
+    assert (tone_times[0], tone_times[-1]) == pytest.approx((0, 1), abs=0.2)
+    assert stats.clips_dropped == 0
 
 
 def test_overlapping_conditions_share_a_clip_of_limited_length(video, record):
@@ -213,10 +284,13 @@ def test_live_clips_are_served_and_survive_a_reconnection_and_a_crash(tmp_path):
         assert json.loads(clip_path.with_suffix(".json").read_text())["stream"] == "door"
 
 
-def test_rtsp_clip_has_audio_and_plays_in_a_browser(tmp_path):
+@pytest.mark.parametrize("audio_codec", ["aac", "pcm_mulaw"])
+def test_rtsp_clip_has_audio_and_plays_in_a_browser(tmp_path, audio_codec):
     frames = [generate_numbered_frame(1 + index) * (index < 25) for index in range(125)]  # then black
     silent = write_video(tmp_path / "silent.mp4", frames)
-    source = run_ffmpeg(silent, "-f lavfi -i sine=d=5 -c:v libx264 -g 10 -c:a aac", tmp_path / "camera.mp4")
+    source = run_ffmpeg(
+        silent, f"-f lavfi -i sine=d=5:r=8000 -c:v libx264 -g 10 -c:a {audio_codec}", tmp_path / "camera.mov"
+    )
     with (
         MediaServer() as server,
         ServiceProcess(

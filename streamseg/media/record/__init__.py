@@ -1,1 +1,1 @@
-"""Copying a source's packets to MP4 clips, without encoding."""
+"""Copying a source's packets to MP4 clips, without encoding the video."""

@@ -14,6 +14,7 @@ from streamseg.media.demux.container import list_video_streams
 from streamseg.media.demux.packet_clock import PacketClock
 from streamseg.media.demux.programs import filter_selected
 from streamseg.media.record.mp4 import ClipFormat, CopiedPacket
+from streamseg.media.record.parameter_sets import ParameterSets, create_parameter_sets
 
 # The decoder's buffer bounds the lookahead first, except during a seek or while only audio arrives.
 _MAX_BYTES, _MAX_PACKET_COUNT = 256 << 20, 100_000
@@ -31,6 +32,7 @@ class PacketLookahead:
         self._packets: deque[CopiedPacket] = deque()
         self._byte_count, self._has_overflowed = 0, False
         self._format: ClipFormat | None = None
+        self._parameter_sets: ParameterSets | None = None
         self._clock = PacketClock(is_live=is_live)
         self._last_audio_time = -math.inf
 
@@ -45,6 +47,8 @@ class PacketLookahead:
         clip_format = ClipFormat(video, audio)
         if not self._format or self._format.signature != clip_format.signature:
             self._format = clip_format
+        extradata = video.codec_context.extradata or b""
+        self._parameter_sets = create_parameter_sets(clip_format.codec_name, extradata)
         self._clock.open_container(container, video)
         self._video_index = video.index
         return [video, audio] if audio and clip_format.audio else [video]
@@ -83,9 +87,13 @@ class PacketLookahead:
     def _copy_video(self, packet: av.Packet[Any]) -> CopiedPacket:
         assert self._format
         decode_time, display_time = self._clock.add_video_packet(packet)
-        period = self._clock.timing.frame_period
+        data, period = bytes(packet), self._clock.timing.frame_period
+        if sets := self._parameter_sets:
+            if packet.has_sidedata("new_extradata"):  # FLV and MP4 send a change outside the packet's data
+                sets = sets.apply_extradata(bytes(packet.get_sidedata("new_extradata")))
+            sets = self._parameter_sets = sets.apply_packet(data)
         return CopiedPacket(
-            self._format, bytes(packet), decode_time, display_time, period, True, packet.is_keyframe
+            self._format, data, decode_time, display_time, period, True, packet.is_keyframe, sets
         )
 
     def _copy_audio(self, packet: av.Packet[Any]) -> CopiedPacket | None:
