@@ -40,6 +40,15 @@ def generate_epoch() -> str:
     return token_hex(8)
 
 
+class Heartbeat(msgspec.Struct, frozen=True):
+    """A running stream's progress. It is stored periodically, since events may be hours apart."""
+
+    end: FramePosition | None
+    """One past the newest analysed frame."""
+    utc: float | None
+    """The Unix time of this heartbeat; None for a file."""
+
+
 class StreamState(msgspec.Struct, kw_only=True):
     """What one stream's events so far add up to. The journal stores it as that stream's checkpoint."""
 
@@ -49,7 +58,7 @@ class StreamState(msgspec.Struct, kw_only=True):
     shot: int = 0
     """The next shot number."""
     end: FramePosition = FramePosition(0, 0.0)
-    """One past the newest frame that an event has reported."""
+    """One past the newest frame that an event or a heartbeat has reported."""
     up: StreamUp | None = None
     open_shot: ShotStart | None = None
     tag: ShotTag | None = None
@@ -69,6 +78,8 @@ class StreamState(msgspec.Struct, kw_only=True):
     """The shots whose `shot.label` is pending."""
     condition_labels: tuple[ConditionLabel, ...] = ()
     """Those of `open_conditions`."""
+    heartbeat_utc: float | None = None
+    """The Unix time of a crashed run's last heartbeat."""
 
     @property
     def is_online(self) -> bool:
@@ -87,6 +98,12 @@ class StreamState(msgspec.Struct, kw_only=True):
             events += self.renamed_tag_events or [self.tag]
         events += [self.shot_label, self.open_match, *self.open_conditions, *self.condition_labels]
         return sorted(filter(None, events), key=lambda event: (event.epoch == self.epoch, event.seq))
+
+    def apply_heartbeat(self, heartbeat: Heartbeat) -> None:
+        """Call it before `close_interrupted`, to include the frames after the newest event."""
+        self.heartbeat_utc = heartbeat.utc
+        if self.is_online and heartbeat.end and heartbeat.end.frame > self.end.frame:
+            self.end = heartbeat.end
 
     def apply_event(self, event: Event) -> None:
         """Fold the stream's next event into the state."""
@@ -115,6 +132,7 @@ class StreamState(msgspec.Struct, kw_only=True):
                 self.window_start = FramePosition(last.end_frame, last.end_time, pts=last.end_pts)
         # A `stream.*` event is positioned at the end; the others lie at or before the newest frame.
         if is_stream_event := event.type.startswith("stream."):
+            self.heartbeat_utc = None
             self.down_reason = event.reason if isinstance(event, StreamDown) else None
             self.offline_event = event if isinstance(event, StreamDown | StreamEnd) else None
         frame = event.frame if is_stream_event else max(event.frame, event.seen_frame + 1)
@@ -178,7 +196,7 @@ class StreamState(msgspec.Struct, kw_only=True):
         self.epoch, self.seq = generate_epoch(), 0
 
     def close_interrupted(self, stream: str) -> list[Event]:
-        """End the conditions, shot and window of a crashed analysis, at the last frame that it reported."""
+        """End the conditions, shot and window of a crashed analysis, at `end`."""
         end, shot, window_start = self.end, self.open_shot, self.window_start
         events = self._create_unverified_labels(stream)
         events += [

@@ -2,17 +2,19 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager, suppress
 from queue import Empty, Queue, ShutDown
 
 from streamseg.core.events import Event
+from streamseg.core.state import Heartbeat
 from streamseg.core.text import describe_exception
 from streamseg.outputs.output import Output
 from streamseg.storage.event_log import EventLog
 lazy from streamseg.core.tags import EventBatch
 
 MAX_QUEUED_BATCHES = 256
+_HEARTBEAT_INTERVAL_SECONDS = 2.0
 _STOPPING_MESSAGE = "the service is stopping"
 
 
@@ -45,6 +47,8 @@ class Dispatcher:
         self._queue: Queue[EventBatch | threading.Event] = Queue(MAX_QUEUED_BATCHES)
         self._exit_event = threading.Event()
         self._is_drained = False
+        self._heartbeat_sources: dict[str, Callable[[], Heartbeat]] = {}
+        self._next_heartbeat_time = 0.0
         self.writing_since: float | None = None
         """The monotonic time at which the current write began; None while idle."""
         self.last_progress_time = 0.0
@@ -56,6 +60,15 @@ class Dispatcher:
             self._queue.put(batch)
         except ShutDown:
             raise OSError(_STOPPING_MESSAGE) from None
+
+    @contextmanager
+    def register_heartbeat(self, stream: str, create_heartbeat: Callable[[], Heartbeat]) -> Generator[None]:
+        """Within the block, the dispatcher's thread periodically stores the result of `create_heartbeat`."""
+        self._heartbeat_sources[stream] = create_heartbeat
+        try:
+            yield
+        finally:
+            del self._heartbeat_sources[stream]
 
     def flush(self) -> None:
         """Block until every batch queued so far is committed. Raises OSError if `run` has failed."""
@@ -92,6 +105,7 @@ class Dispatcher:
                     items.append(self._queue.get_nowait())
         self.writing_since = time.monotonic()
         self._write_batches([item for item in items if not isinstance(item, threading.Event)])
+        self._commit_heartbeats_if_due()
         self._event_log.run_maintenance()
         self.writing_since = None
         if items:
@@ -99,6 +113,12 @@ class Dispatcher:
         for item in items:
             if isinstance(item, threading.Event):
                 item.set()
+
+    def _commit_heartbeats_if_due(self) -> None:
+        if (now := time.monotonic()) >= self._next_heartbeat_time:
+            self._next_heartbeat_time = now + _HEARTBEAT_INTERVAL_SECONDS
+            sources = self._heartbeat_sources.copy()
+            self._event_log.commit_heartbeats({stream: create() for stream, create in sources.items()})
 
     def _write_batches(self, batches: list[EventBatch]) -> None:
         if batches and (events := self._event_log.append(batches)):

@@ -84,7 +84,10 @@ class StreamScheduler:
         if predecessor:
             predecessor.join()
         # A replaced worker may still be running in a file thread, and the two share a `StreamState`.
-        with self._stream_locks.setdefault(worker.source.name, threading.Lock()):
+        with (
+            self._stream_locks.setdefault(worker.source.name, threading.Lock()),
+            self._dispatcher.register_heartbeat(worker.source.name, worker.create_heartbeat),
+        ):
             self._dispatch_batches(worker)
 
     def _dispatch_batches(self, worker: StreamWorker) -> None:

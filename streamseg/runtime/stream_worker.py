@@ -10,6 +10,7 @@ from concurrent.futures import Executor
 from streamseg.core.events import EndReason, FramePosition, StreamDown, StreamEnd
 from streamseg.core.settings import Settings
 from streamseg.core.sources import Source
+from streamseg.core.state import Heartbeat
 from streamseg.core.stats import StreamStats
 from streamseg.core.text import describe_exception
 from streamseg.core.timeline import START_POSITION
@@ -73,6 +74,11 @@ class StreamWorker:
     def is_realtime(self) -> bool:
         """Whether frames arrive at the rate of the clock, rather than as fast as they can be decoded."""
         return self.settings.realtime or self.is_probably_live()
+
+    def create_heartbeat(self) -> Heartbeat:
+        """Thread-safe, and never blocks."""
+        pipeline = self.session.pipeline
+        return Heartbeat(pipeline.end if pipeline else None, time.time() if self.session.is_live else None)
 
     def iter_batches(self) -> Iterator[EventBatch]:
         """Yield the events up to `stream.end`; then raise SourceError if a file was not read completely."""
@@ -166,8 +172,7 @@ class StreamWorker:
     def _emit_analysis_failure(self, detail: str) -> Iterator[EventBatch]:
         name, state = self.source.name, self.session.state
         with self.session.lock:
-            self.session.discard_pipeline()
-            self.stats.busy_since = None
+            self._discard_failed_pipeline()
             events = state.close_interrupted(name)
             events.append(state.create_event(name, StreamEnd, state.end, reason="failed", detail=detail))
             yield self.session.create_batch(events)
@@ -176,8 +181,7 @@ class StreamWorker:
         """Discard the pipeline that raised, and derive the closing events from the stream's state."""
         name, state = self.source.name, self.session.state
         with self.session.lock:
-            self.session.discard_pipeline()
-            self.stats.busy_since = None
+            self._discard_failed_pipeline()
             if not self._is_down:
                 events = state.close_interrupted(name)
                 position, downtime = self._begin_outage(state.end), self._clock.take_downtime()
@@ -185,6 +189,13 @@ class StreamWorker:
                     state.create_event(name, StreamDown, position, reason=reason, downtime=downtime)
                 )
                 yield self.session.create_batch(events)
+
+    def _discard_failed_pipeline(self) -> None:
+        """Keep only its position, so that open conditions end at its last frame, not at its last event."""
+        heartbeat = self.create_heartbeat()
+        self.session.discard_pipeline()
+        self.session.state.apply_heartbeat(heartbeat)
+        self.stats.busy_since = None
 
     def _mark_down(self, reason: str) -> None:
         if not self._is_down:

@@ -4,12 +4,12 @@ With a state store, events are committed before they become readable. Without on
 error, they are kept only in a bounded memory buffer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 lazy import sqlite3
 
 from streamseg.core.events import Event, encode_json
-from streamseg.core.state import StreamState, generate_epoch
+from streamseg.core.state import Heartbeat, StreamState, generate_epoch
 from streamseg.storage.current_events import CurrentEvents
 from streamseg.storage.entry_buffer import EntryBuffer
 from streamseg.storage.journal import JournalEntry, RetentionPolicy, read_entries_after, read_entries_before
@@ -25,7 +25,7 @@ _CACHED_EVENT_COUNT = 2000  # committed events kept in memory, so that current r
 
 
 class EventLog:
-    """One thread calls `append`, `run_maintenance` and `flush`; any thread may read.
+    """One thread calls `append`, `commit_heartbeats`, `run_maintenance` and `flush`; any thread may read.
 
     `max_uncommitted_count` is the maximum number of uncommitted events.
     """
@@ -101,6 +101,11 @@ class EventLog:
         if events:
             self.current_events.update_streams({event.stream: None for event in events}, self.last_offset)
         return events
+
+    def commit_heartbeats(self, heartbeats: Mapping[str, Heartbeat]) -> None:
+        """Store each stream's heartbeat, for crash recovery."""
+        if self._writer and self.is_durable:
+            self._writer.commit_heartbeats(heartbeats)
 
     def run_maintenance(self) -> None:
         """Retry a failed commit and remove expired events. Call it at least once a second."""

@@ -2,11 +2,13 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 lazy import sqlite3
 
+from streamseg.core.state import Heartbeat
 from streamseg.storage.entry_buffer import EntryBuffer
+from streamseg.storage.heartbeats import write_heartbeats
 from streamseg.storage.journal import JournalEntry
 from streamseg.storage.sequencer import EventSequencer
 lazy from streamseg.storage.state_store import StateStore
@@ -36,6 +38,18 @@ class JournalWriter:
         self._buffer.committed_offset = self._store.last_offset
         self._sequencer.mark_committed()
         return True
+
+    def commit_heartbeats(self, heartbeats: Mapping[str, Heartbeat]) -> None:
+        """Skipped after a write error: a heartbeat would extend conditions whose end is uncommitted."""
+        states = self._sequencer.states
+        heartbeats = {
+            stream: heartbeat
+            for stream, heartbeat in heartbeats.items()
+            if stream in states and not states[stream].has_ended
+        }
+        if heartbeats and not self.error:
+            with suppress(sqlite3.Error):  # the next commit reports the error
+                self._store.write(write_heartbeats, heartbeats)
 
     def retry_commit(self) -> None:
         """After a write error, try to commit the buffered entries."""

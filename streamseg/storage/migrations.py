@@ -16,6 +16,7 @@ from streamseg.core.state import StreamState
 from streamseg.core.tags import Codebook, ShotRecord, Tag, TagStore, pack_record, unpack_record
 from streamseg.storage.damage import DECODE_ERRORS
 from streamseg.storage.embeddings import EMBEDDING_SCHEMA
+from streamseg.storage.heartbeats import HEARTBEAT_SCHEMA
 from streamseg.storage.journal import MICROSECONDS_PER_SECOND, index_stored_incidents
 from streamseg.storage.periodic_snapshots import PERIODIC_SNAPSHOT_SCHEMA
 from streamseg.storage.shot_columns import SEARCH_SCHEMA, compute_search_columns
@@ -131,6 +132,10 @@ def _convert_checkpoint_1(stream: str, record: bytes) -> StreamState:
     return state
 
 
+def _migrate_journal_2(connection: sqlite3.Connection) -> None:
+    connection.execute(HEARTBEAT_SCHEMA)
+
+
 def _try_unpack[Record](data: bytes, record_type: type[Record]) -> Record | None:
     """A damaged row is left unchanged, for its readers to report."""
     try:
@@ -140,7 +145,10 @@ def _try_unpack[Record](data: bytes, record_type: type[Record]) -> Record | None
 
 
 CODEBOOK_MIGRATIONS: dict[int, Callable[[Codebook], None]] = {1: _migrate_codebook_1}
-JOURNAL_MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _migrate_journal_1}
+JOURNAL_MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {
+    1: _migrate_journal_1,
+    2: _migrate_journal_2,
+}
 
 
 def migrate_journal(connection: sqlite3.Connection) -> None:

@@ -13,11 +13,13 @@ from typing import Concatenate, NamedTuple
 import msgspec
 
 from streamseg.core.changes import DetectorState, Embedding, PeriodicSnapshot, Snapshot
+from streamseg.core.events import StreamEnd
 from streamseg.core.state import StreamState
 from streamseg.core.tags import Codebook, ShotMove, ShotRecord, StoredChange
 from streamseg.storage import journal
 from streamseg.storage.changes import write_change
 from streamseg.storage.database import open_read_only
+from streamseg.storage.heartbeats import delete_heartbeats, read_heartbeats
 from streamseg.storage.journal import JournalEntry, RetentionPolicy
 from streamseg.storage.open_database import OpenDatabase
 from streamseg.storage.queries import read_source_shots, read_stream_states, read_stream_tags
@@ -56,7 +58,11 @@ class StateStore:
     @cached_property
     def initial_stream_states(self) -> dict[str, StreamState]:
         """The state of each stream at the first access. `index` never loads them all."""
-        return self.read(read_stream_states)
+        states = self.read(read_stream_states)
+        for stream, heartbeat in self.read(read_heartbeats).items():
+            if state := states.get(stream):
+                state.apply_heartbeat(heartbeat)
+        return states
 
     @property
     def _connection(self) -> sqlite3.Connection:
@@ -163,6 +169,8 @@ class StateStore:
                         "REPLACE INTO positions VALUES (?, ?)",
                         ((stream, msgspec.json.encode(state)) for stream, state in stream_states.items()),
                     )
+                    # A file's next run restarts at frame 0, so a stale heartbeat would be ahead of it.
+                    delete_heartbeats(connection, (e.stream for e in entries if e.type == StreamEnd.type))
             except sqlite3.Error:
                 while len(self._pending_shot_keys) > _MAX_PENDING_SHOT_COUNT:
                     del self._pending_changes[self._pending_shot_keys.popleft()]
