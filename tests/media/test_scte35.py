@@ -55,10 +55,10 @@ def test_heartbeats_and_damaged_sections_are_ignored(capfd):
 @pytest.mark.parametrize(
     "descriptor",
     [
-        create_descriptor(4, b"CUEI\x1f\x01eng\x05"),
+        create_descriptor(4, b"CUEI\x1f\xffeng\x0b"),
         create_descriptor(3, b"CUEI" + bytes(12)),
         create_descriptor(1, b"CUEI\x0a\x5f\xff*"),
-        create_descriptor(0xF0, b"ACME\xff\xfe\x80"),
+        create_descriptor(0xFF, b"ACME\xff\xfe\x80"),
         create_descriptor(0xF0, b"\xff\xfe\x80\x81"),
         create_descriptor(2, b"ACME\0\0\0\x09\x7f\xbf\0\0\x30\0\0"),
         create_descriptor(2, b"CUEI\0\0"),
