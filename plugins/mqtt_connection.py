@@ -5,7 +5,6 @@ import ssl
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -15,14 +14,14 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from .mqtt_window import Acknowledgement, SendWindow
+
 log = logging.getLogger("streamseg.mqtt")
 
 TIMEOUT_SECONDS = 5.0
 _RETAINED_IDLE_SECONDS = 0.3  # MQTT does not mark the last retained message of a subscription
 _UNSUPPORTED_PROTOCOL_VERSION = 132
 _MQTT_5, _MQTT_311 = MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311
-
-type Acknowledgement = Future[ReasonCode]
 
 
 def _call_handler(handler: Callable[[MQTTMessage], None], _: Client, __: Any, message: MQTTMessage) -> None:
@@ -46,10 +45,9 @@ class BrokerConnection:
         self._condition = threading.Condition()
         self.is_connected = self._has_connack = self._is_protocol_rejected = False
         self._error = "no response; check host, port and tls"
-        self._acknowledgements: dict[int, Acknowledgement] = {}
-        self._qos_0_ids: dict[int, Acknowledgement] = {}
         self._handlers: dict[str, Callable[[MQTTMessage], None]] = {}
         self._client = self._create_client(_MQTT_5)
+        self._window = SendWindow()
 
     def wait_until_connected(self) -> None:
         """Start connecting if necessary. Raises OSError, with the cause, after a timeout."""
@@ -68,13 +66,11 @@ class BrokerConnection:
 
     def publish(self, topic: str, payload: str | bytes, *, retain: bool) -> Acknowledgement:
         """Publish at QoS 1. An unacknowledged message is retransmitted after a reconnection."""
-        return self._match_acknowledgement(self._client.publish(topic, payload, qos=1, retain=retain).mid)
+        return self._window.publish(topic, payload, retain=retain)
 
     def publish_unacknowledged(self, topic: str, payload: bytes) -> None:
         """Publish a retained message at QoS 0. At QoS 1, an oversized one would break every reconnection."""
-        message_id = self._client.publish(topic, payload, retain=True).mid
-        written = self._qos_0_ids[message_id] = self._match_acknowledgement(message_id)
-        written.add_done_callback(lambda _: self._qos_0_ids.pop(message_id, None))
+        self._client.publish(topic, payload, retain=True)
 
     def subscribe(self, topic_filters: Sequence[str], handler: Callable[[MQTTMessage], None]) -> None:
         """Call it before connecting. `handler` runs in the network thread."""
@@ -95,12 +91,17 @@ class BrokerConnection:
         return retained
 
     def close(self) -> None:
+        self._stop_client()
+        self._window.close()
+
+    def _stop_client(self) -> None:
         self._client.disconnect()
         self._client.loop_stop()
 
     def _create_client(self, protocol: MQTTProtocolVersion) -> Client:
         client = Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol)
         client.reconnect_delay_set(1, 10)
+        client.max_inflight_messages = 0  # no limit, because `SendWindow` applies its own
         client.on_connect, client.on_disconnect = self._handle_connack, self._handle_disconnect
         client.on_connect_fail, client.on_publish = self._handle_connect_failure, self._handle_puback
         self._configure_client(client)
@@ -108,32 +109,24 @@ class BrokerConnection:
 
     def _switch_protocol(self) -> None:
         """Alternate, so that a proxy that closes connections during an outage causes no lasting downgrade."""
-        self.close()
-        for acknowledgement in self._acknowledgements.values():
-            acknowledgement.cancel()
-        self._acknowledgements.clear()
+        self._stop_client()
+        self._window.pause()
         self.is_connected = self._has_connack = self._is_protocol_rejected = False
         self._client = self._create_client(_MQTT_311 if self._client.protocol == _MQTT_5 else _MQTT_5)
 
-    def _match_acknowledgement(self, message_id: int) -> Acknowledgement:
-        """Return the same future to `publish` and to the PUBACK callback, which run in either order."""
-        with self._condition:
-            if message_id in self._acknowledgements:
-                return self._acknowledgements.pop(message_id)
-            return self._acknowledgements.setdefault(message_id, Future())
-
     def _handle_puback(self, client: Client, data: Any, message_id: int, reason: ReasonCode, _: Any) -> None:
-        self._match_acknowledgement(message_id).set_result(reason)
+        self._window.acknowledge(message_id, reason)
 
-    def _handle_connack(self, client: Client, data: Any, flags: Any, reason: ReasonCode, _: Any) -> None:
+    def _handle_connack(
+        self, client: Client, data: Any, flags: Any, reason: ReasonCode, properties: Any
+    ) -> None:
         if not reason.is_failure:
             if client.protocol != _MQTT_5:
                 log.info("the broker does not support MQTT 5, so it cannot report denied publications")
             for topic_filter, handler in self._handlers.items():
                 client.message_callback_add(topic_filter, partial(_call_handler, handler))
                 client.subscribe(topic_filter, qos=1)
-            while self._qos_0_ids:  # unwritten messages are dropped, and their ids will be reused
-                self._acknowledgements.pop(self._qos_0_ids.popitem()[0], None)
+            self._window.resume(client, getattr(properties, "ReceiveMaximum", None))
             self._on_connected()
         with self._condition:
             self._error = str(reason).lower() if reason.is_failure else "the connection was lost"
@@ -142,6 +135,7 @@ class BrokerConnection:
             self._condition.notify_all()
 
     def _handle_disconnect(self, *_: Any) -> None:
+        self._window.pause()
         with self._condition:
             if not self._has_connack:  # some brokers reject a protocol version by closing the connection
                 self._is_protocol_rejected = True

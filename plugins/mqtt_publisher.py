@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from paho.mqtt.client import Client
 
-from .mqtt_connection import TIMEOUT_SECONDS, Acknowledgement, BrokerConnection
+from .mqtt_connection import TIMEOUT_SECONDS, BrokerConnection
+from .mqtt_window import Acknowledgement
 
 log = logging.getLogger("streamseg.mqtt")
 
@@ -61,8 +62,7 @@ class MqttPublisher:
         """Raises OSError unless the broker accepts all of `_pending`. A retry repeats only the rest."""
         in_flight = {
             publication: acknowledgement
-            if acknowledgement and not acknowledgement.cancelled()
-            else self.connection.publish(publication.topic, publication.payload, retain=publication.retain)
+            or self.connection.publish(publication.topic, publication.payload, retain=publication.retain)
             for publication, acknowledgement in self._pending.items()
         }
         done, cause = wait(in_flight.values(), TIMEOUT_SECONDS).done, None
@@ -86,7 +86,7 @@ class MqttPublisher:
         """Publish a retained message whose denial is logged, and does not block the events."""
 
         def log_denial(done: Acknowledgement) -> None:
-            if not done.cancelled() and done.result().is_failure and not self._has_logged_denial:
+            if done.result().is_failure and not self._has_logged_denial:
                 self._has_logged_denial = True
                 log.warning("the MQTT broker denied publishing to %s: %s", topic, str(done.result()).lower())
 
