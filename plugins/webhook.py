@@ -10,7 +10,7 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
-from streamseg import Event, SinkContext, UsageError
+from streamseg import Event, SinkContext, UsageError, create_http_client
 
 log = logging.getLogger("streamseg.webhook")
 
@@ -24,7 +24,13 @@ class Webhook:
     """With a `secret`, each request is signed. `timeout` is in seconds. `snapshots` embeds JPEGs."""
 
     def __init__(
-        self, url: str, secret: str | None = None, timeout: float = 10.0, snapshots: bool = False
+        self,
+        url: str,
+        secret: str | None = None,
+        timeout: float = 10.0,
+        snapshots: bool = False,
+        ca_file: str | None = None,
+        tls_fingerprint: str | None = None,
     ) -> None:
         if not isinstance(url, str) or not _is_http_url(url):
             raise UsageError("url: expected http://HOST/PATH or https://..., with a password percent-encoded")
@@ -34,11 +40,18 @@ class Webhook:
             raise UsageError("secret: expected a string")
         if not isinstance(snapshots, bool):
             raise UsageError("snapshots: expected true or false")
+        if tls_fingerprint and not url.startswith("https://"):
+            raise UsageError("tls_fingerprint needs an https:// url")
         self._url, self._secret, self._has_snapshots = url, secret, snapshots
         self._context: SinkContext | None = None
         self._standard_key = _decode_standard_key(secret) if secret else b""
         self._earliest_retry_time = time.monotonic()
-        self._client = httpx.Client(timeout=timeout, headers={"Content-Type": "application/json"})
+        self._client = create_http_client(
+            ca_file=ca_file,
+            tls_fingerprint=tls_fingerprint,
+            timeout=timeout,
+            headers={"Content-Type": "application/json"},
+        )
 
     def set_context(self, context: SinkContext) -> None:
         self._context = context

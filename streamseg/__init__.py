@@ -10,6 +10,7 @@ lazy from streamseg.analysis.segmenter import Segmenter
 lazy from streamseg.analysis.tagging.builtin_descriptor import BuiltinDescriptor
 lazy from streamseg.core.detector import ConditionChange, Detector, DetectorFrame
 lazy from streamseg.core.events import Event, FramePosition, Gap
+lazy from streamseg.core.http import create_http_client
 lazy from streamseg.core.plugins import Descriptor, Sink, SinkContext
 lazy from streamseg.core.settings import Settings
 lazy from streamseg.core.state import StreamState
@@ -46,6 +47,7 @@ __all__ = [
     "TextModel",
     "UsageError",
     "analyze",
+    "create_http_client",
     "dtw",
     "read_codebook",
     "resegment",

@@ -8,10 +8,11 @@ from urllib.parse import unquote_to_bytes
 
 import httpx
 
+from streamseg.core.http import create_http_client, find_socket_error
 from streamseg.core.settings import Settings
 from streamseg.core.sources import Source
-from streamseg.errors import SourceError
-from streamseg.media.demux.tls import create_tls_context, format_socket_error
+from streamseg.core.tls import format_socket_error
+from streamseg.errors import InputError, SourceError
 
 _MAX_REDIRECTS = 8
 _MAX_BODY_BYTES = 256 << 20
@@ -34,11 +35,13 @@ class HttpClient:
         ]
         self._auth: httpx.Auth | None = None
         self._is_pinned = bool(settings.tls_fingerprint)
-        self._client = httpx.Client(
-            verify=create_tls_context(settings),
-            timeout=httpx.Timeout(settings.timeout, read=read_timeout),
-            headers={"Accept-Encoding": "identity", "User-Agent": "streamseg"},
-        )
+        with _translate_errors():
+            self._client = create_http_client(
+                ca_file=settings.ca_file,
+                tls_fingerprint=settings.tls_fingerprint,
+                timeout=httpx.Timeout(settings.timeout, read=read_timeout),
+                headers={"Accept-Encoding": "identity", "User-Agent": "streamseg"},
+            )
 
     def close(self) -> None:
         self._client.close()
@@ -99,6 +102,8 @@ def join_chunks(chunks: Iterator[bytes]) -> bytes:
 def _translate_errors() -> Generator[None]:
     try:
         yield
+    except (InputError, httpx.ConnectError, httpx.ProxyError) as error:
+        raise SourceError(str(error)) from None
     except httpx.TimeoutException:
         raise SourceError("timed out") from None
     except httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError:
@@ -106,9 +111,6 @@ def _translate_errors() -> Generator[None]:
     except NotImplementedError, KeyError:  # raised by httpx.DigestAuth
         raise SourceError("its digest authentication method is not supported") from None
     except httpx.HTTPError as error:
-        cause: BaseException | None = error
-        while cause and not isinstance(cause, OSError):
-            cause = cause.__cause__ or cause.__context__
-        if isinstance(cause, OSError) and not isinstance(error, httpx.ReadError):
+        if (cause := find_socket_error(error)) and not isinstance(error, httpx.ReadError):
             raise SourceError(format_socket_error(cause)) from None
         raise SourceError("closed by the source") from None
