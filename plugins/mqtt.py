@@ -9,7 +9,7 @@ from concurrent.futures import wait
 import msgspec
 from paho.mqtt.client import Client, MQTTMessage
 
-from streamseg import Event, SinkContext, StreamState, UsageError
+from streamseg import Event, SinkContext, UsageError
 
 from .mqtt_connection import TIMEOUT_SECONDS
 from .mqtt_publisher import MqttPublisher
@@ -54,7 +54,8 @@ class Mqtt:
         self._topics = Topics(prefix, client_id, discovery or None)
         self._has_snapshots, self._has_arming = snapshots, arming
         self._context: SinkContext | None = None
-        self._states: dict[str, StreamState] = {}
+        self._online: dict[str, bool] = {}
+        """Whether each stream that has had an event is up."""
         self._sensors: dict[str, dict[Sensor, bool]] = {}
         """Whether each announced sensor of each stream is on."""
         self._assigned_streams: Set[str] | None = None
@@ -95,8 +96,9 @@ class Mqtt:
         self._connection.wait_until_connected()
         own_topics = {topic: payload.encode() for topic, payload in self._publisher.copy_retained().items()}
         retained = own_topics | self._connection.read_retained(topics.retained_filters)
-        for stream in self._states.keys() - assigned:
-            del self._states[stream], self._sensors[stream]
+        for stream in self._sensors.keys() - assigned:
+            del self._sensors[stream]
+            self._online.pop(stream, None)
             for topic in own_topics:
                 if topics.is_stream_topic(stream, topic):
                     self._publisher.discard_retained(topic)
@@ -145,7 +147,6 @@ class Mqtt:
             log.warning("ignoring a message on %s: expected ON or OFF", message.topic)
 
     def _register_stream(self, stream: str) -> None:
-        self._states.setdefault(stream, StreamState())
         self._sensors.setdefault(stream, {})
         self._publisher.set_metadata({f"{self._topics.owners}/{stream}": self._topics.status})
 
@@ -153,8 +154,11 @@ class Mqtt:
         """Fold `event` into its stream's state, and publish the retained topics that it affects."""
         stream, topics, publisher = event.stream, self._topics, self._publisher
         self._register_stream(stream)
-        is_first_event = self._states[stream].seq == 0
-        self._states[stream].apply_event(event)
+        is_first_event = stream not in self._online
+        if event.type.startswith("stream."):
+            self._online[stream] = event.type not in ("stream.down", "stream.end")
+        elif is_first_event:  # a sink that a reload created gets no `stream.up`
+            self._online[stream] = not self._context or self._context.is_online(stream)
         if is_first_event:
             publisher.set_metadata(topics.build_online_discovery(stream))
             if self._context and self._has_snapshots:
@@ -163,9 +167,7 @@ class Mqtt:
         if is_first_event or event.type in ("stream.up", "window.segments"):
             self._publish_all_sensors(stream)
         if is_first_event or event.type.startswith("stream.") or event.type == "window.segments":
-            publisher.enqueue_state(
-                topics.get_topic(stream, "online"), _format_state(self._states[stream].is_online)
-            )
+            publisher.enqueue_state(topics.get_topic(stream, "online"), _format_state(self._online[stream]))
         if event.type == "condition.start" or event.type == "condition.end":
             # The end of a run is no evidence that the view has returned.
             is_on = event.type == "condition.start" or (

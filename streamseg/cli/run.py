@@ -15,13 +15,13 @@ from streamseg.cli import logs
 from streamseg.cli.options import add_settings_options, config_option, json_option, sources_argument
 lazy from streamseg.config import Configuration, ServiceSettings, load_configuration
 lazy from streamseg.config.shards import parse_shard
-lazy from streamseg.core.settings import Settings
-lazy from streamseg.core.sources import Source
+lazy from streamseg.config.sinks import SinkSettings
 lazy from streamseg.outputs.console import ConsoleOutput
 lazy from streamseg.outputs.json_lines import JsonLinesOutput
 lazy from streamseg.runtime.label_rules import validate_label_rules
 lazy from streamseg.runtime.outputs import open_outputs, validate_output_settings
 lazy from streamseg.runtime.queued_output import QueuedOutput
+lazy from streamseg.runtime.registry import StreamConfigs
 lazy from streamseg.runtime.service import Service
 lazy from streamseg.storage.database import get_default_state_directory
 lazy from streamseg.workflows.export import Exporter
@@ -115,7 +115,7 @@ def run(
             _apply_live_defaults(service_settings) if service.has_live_source else service_settings
         )
         # Standard output is last, so that a slow reader there does not delay the same batch elsewhere.
-        outputs = open_outputs(stack, service, active_settings, sink_settings)
+        outputs = open_outputs(stack, service, active_settings, sink_settings if config else None)
         if exporter:
             outputs.append(exporter.collector)
         if as_json:
@@ -130,7 +130,7 @@ def run(
             # A file run waits for its reader; a live source cannot.
             queued_output = QueuedOutput(outputs.pop(), service.handle_output_failure)
             outputs.append(stack.enter_context(closing(queued_output)))
-        reload = partial(_reload_streams, load, configuration) if config else None
+        reload = partial(_reload_configuration, load, service_settings) if config else None
         service.run(outputs, warm=active_settings.http is not None, reload=reload)
     if exporter:
         exporter.failures = {stats.name: stats.failure for stats in service.list_stats() if stats.failure}
@@ -148,16 +148,12 @@ def _apply_live_defaults(service_settings: ServiceSettings) -> ServiceSettings:
     )
 
 
-def _reload_streams(
-    load: Callable[[], Configuration], active: Configuration
-) -> list[tuple[Source, Settings]]:
+def _reload_configuration(
+    load: Callable[[], Configuration], active: ServiceSettings
+) -> tuple[StreamConfigs, list[SinkSettings]]:
     service_settings, streams, sink_settings = configuration = load()
-    validate_label_rules(configuration._replace(sinks=active.sinks))
-    # These need a restart, which they must not prevent.
-    validate_output_settings(service_settings, [sink for sink in sink_settings if sink not in active.sinks])
-    changed = service_settings.list_differences(active.service)
-    if sink_settings != active.sinks:
-        changed.append("sinks")
-    if changed:
+    validate_label_rules(configuration)
+    validate_output_settings(service_settings, ())  # these need a restart, which they must not prevent
+    if changed := service_settings.list_differences(active):
         log.warning("the change to %s needs a restart", ", ".join(changed))
-    return streams
+    return streams, sink_settings

@@ -11,7 +11,7 @@ import msgspec
 
 from streamseg.config.files import read_toml, resolve_path
 from streamseg.config.profiles import get_profile
-from streamseg.config.rules import validate_rule_names
+from streamseg.config.rules import iter_rule_warnings, validate_rule_names
 from streamseg.config.secrets import SOURCE_KEYS, build_source
 from streamseg.config.service import ServiceSettings
 from streamseg.config.sinks import SinkSettings, parse_sinks
@@ -99,7 +99,12 @@ def load_configuration(
             validate_rule_names(sink.rules, [settings for _, settings in streams])
         for name in sorted((sink.streams or set()) - file.streams.keys()):
             log.warning("sinks.%s: there is no stream %s", sink.name, redact_key(name))
-    return Configuration(msgspec.convert(service, ServiceSettings), streams, file.sinks)
+    for sink in file.sinks:
+        selected = {s.name: settings for s, settings in streams if not sink.streams or s.name in sink.streams}
+        for warning in iter_rule_warnings(sink.rules, selected):
+            log.warning("sinks.%s: %s", sink.name, warning)
+    sinks = [sink._replace(default_ca_file=base_settings.ca_file) for sink in file.sinks]
+    return Configuration(msgspec.convert(service, ServiceSettings), streams, sinks)
 
 
 def drop_unset_options(options: Mapping[str, Any]) -> Values:

@@ -1,8 +1,9 @@
 """The keys of a sink's table that select which conditions it gets, and when."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from streamseg.config.profiles import get_profile
 from streamseg.config.schedule import Schedule, parse_schedule, parse_timezone
 from streamseg.config.validation import find_closest_match, prefix_errors, redact_key
 from streamseg.core.events import BUILTIN_CONDITIONS, TAMPERING_CONDITIONS
@@ -11,6 +12,12 @@ from streamseg.errors import UsageError
 
 RULE_KEYS = ("conditions", "zones", "labels", "cooldown", "schedule", "timezone", "always_armed")
 _FAULT_CONDITIONS = frozenset({*TAMPERING_CONDITIONS, "black", "frozen", "bars", "silence"})
+_DETECTOR_BY_CONDITION = {
+    **dict.fromkeys((*TAMPERING_CONDITIONS, "lighting"), "tampering"),
+    "activity": "activity",
+    "bars": "bars",
+    "frozen": "freeze",
+}
 _MAX_COOLDOWN_SECONDS = 7 * 86_400
 
 
@@ -67,6 +74,52 @@ def validate_rule_names(rules: SinkRules, streams: Sequence[Settings]) -> None:
             suggestion = find_closest_match(name, known)
             hint = f"; did you mean {suggestion}?" if suggestion else ""
             raise UsageError(f"{key}: no stream has {redact_key(name)!r}{hint}")
+
+
+def iter_rule_warnings(rules: SinkRules, streams: Mapping[str, Settings]) -> Iterator[str]:
+    """Describe the `conditions` and `zones` rules that a sink's `streams` can never satisfy."""
+    if rules.conditions:
+        reported = {
+            name: [condition for condition in rules.conditions if _can_report(settings, condition)]
+            for name, settings in streams.items()
+        }
+        yield from iter_mismatches("conditions", rules.conditions, reported)
+    if rules.zones and streams:
+        zones = {
+            name: settings.zones for name, settings in streams.items() if _can_report(settings, "activity")
+        }
+        if not zones:
+            yield "zones: none of its streams reports activity"
+        elif rules.conditions and rules.conditions <= set(BUILTIN_CONDITIONS) - {"activity"}:
+            yield "zones: the rule has no effect, because conditions omits activity"
+        else:
+            yield from iter_mismatches("zones", rules.zones, zones)
+
+
+def iter_mismatches(
+    key: str, names: frozenset[str], reported: Mapping[str, Collection[str]]
+) -> Iterator[str]:
+    """Compare the `names` of the rule `key` with those that each stream can report."""
+    if streams := [stream for stream, known in reported.items() if names.isdisjoint(known)]:
+        subject = f"stream{'s' * (len(streams) > 1)} {', '.join(streams)}"
+        yield f"{key}: the {subject} can never report {_format_names(names)}"
+    if len(streams) < len(reported) and (unmatched := names.difference(*reported.values())):
+        yield f"{key}: none of its streams can report {_format_names(unmatched)}"
+
+
+def _format_names(names: frozenset[str]) -> str:
+    return " or ".join(repr(redact_key(name)) for name in sorted(names))
+
+
+def _can_report(settings: Settings, condition: str) -> bool:
+    profile = get_profile(settings.profile)
+    if settings.detectors:  # a plugin detector can report any condition
+        return True
+    if condition == "silence":
+        return profile.detects_silence
+    if condition in _DETECTOR_BY_CONDITION:
+        return _DETECTOR_BY_CONDITION[condition] in profile.detectors
+    return condition in BUILTIN_CONDITIONS
 
 
 def _pop_schedule(options: dict[str, Any]) -> Schedule | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
+from streamseg.config.files import resolve_path
 from streamseg.config.rules import SinkRules, pop_names, pop_rules
 from streamseg.config.secrets import resolve_secret
 from streamseg.config.validation import prefix_errors, redact_key, validate_named_tables
@@ -25,6 +26,13 @@ class SinkSettings(NamedTuple):
     options: dict[str, Any]
     secrets: tuple[str, ...]
     rules: SinkRules = SinkRules()
+    default_ca_file: str | None = None
+    """The value for a plugin's parameter `ca_file`, if `options` has none."""
+
+    def has_same_plugin(self, other: SinkSettings) -> bool:
+        """Whether a plugin instance that was created for `other` can be reused."""
+        fields = ("plugin", "options", "default_ca_file")
+        return all(getattr(self, field) == getattr(other, field) for field in fields)
 
 
 def parse_sinks(tables: object, base_directory: Path, environment: Mapping[str, str]) -> list[SinkSettings]:
@@ -52,4 +60,6 @@ def _parse_sink(
             with prefix_errors(redact_key(key)):
                 options[key] = resolve_secret(value, base_directory, environment)
             secrets.append(options[key])
+    if isinstance(ca_file := options.get("ca_file"), str):
+        options["ca_file"] = str(resolve_path(base_directory, ca_file).absolute())
     return SinkSettings(name, plugin, streams, types, options, tuple(filter(None, secrets)), rules)

@@ -64,6 +64,9 @@ class SinkContext(Protocol):
     def read_snapshot(self, event: Event) -> bytes | None:
         """Return the JPEG of the `condition.start` being sent, or the peak JPEG for a `condition.end`."""
 
+    def is_online(self, stream: str) -> bool:
+        """Whether `stream` is up, according to its newest event."""
+
     def list_zones(self, stream: str) -> list[str]: ...
 
     def list_open_conditions(self, stream: str) -> list[ConditionStart]:

@@ -74,9 +74,10 @@ class Metrics(Collector):
         self,
         list_stats: Callable[[], Sequence[StreamStats]],
         event_log: EventLog,
-        sinks: Sequence[SinkStats] = (),
+        list_sink_stats: Callable[[], Sequence[SinkStats]] = list,
+        is_armed: Callable[[str], bool] = lambda _: True,
     ) -> None:
-        self._sinks = sinks
+        self._list_sink_stats, self._is_armed = list_sink_stats, is_armed
         self._list_stats, self._event_log = list_stats, event_log
         self._event_counts = Counter[tuple[str, str]]()
         # By stream, then by (condition, zone or ""). The HTTP thread iterates over copies.
@@ -113,6 +114,15 @@ class Metrics(Collector):
         yield from self._collect_stream_metrics(stream_stats)
         yield from self._collect_conditions(stream_stats)
         yield self._collect_labels(stream_stats)
+        yield self._collect_arming(stream_stats)
+
+    def _collect_arming(self, stream_stats: Sequence[StreamStats]) -> Metric:
+        family = GaugeMetricFamily(
+            "streamseg_stream_armed", "0 while the stream is disarmed.", labels=["stream"]
+        )
+        for stats in stream_stats:
+            family.add_metric([stats.name], self._is_armed(stats.name))
+        return family
 
     def _collect_labels(self, stream_stats: Sequence[StreamStats]) -> Metric:
         family = CounterMetricFamily(
@@ -138,7 +148,7 @@ class Metrics(Collector):
     def _collect_sink_metrics(self) -> Iterator[Metric]:
         up = GaugeMetricFamily("streamseg_sink_up", "0 while a sink fails.", labels=["sink"])
         lag = GaugeMetricFamily("streamseg_sink_lag_seconds", "Age of the event being sent.", labels=["sink"])
-        for sink in self._sinks:
+        for sink in self._list_sink_stats():
             waiting_since = sink.waiting_since
             up.add_metric([sink.name], sink.up)
             lag.add_metric([sink.name], max(0.0, time.time() - waiting_since) if waiting_since else 0.0)

@@ -1,10 +1,15 @@
 """Checks that the labels which sinks require can occur."""
 
+import logging
+
 from streamseg.config.loading import Configuration
 from streamseg.config.profiles import get_profile
+from streamseg.config.rules import iter_mismatches
 from streamseg.config.validation import redact_key
 from streamseg.errors import UsageError
 lazy from streamseg.analysis.labelling.models import load_text_model, select_prompts
+
+log = logging.getLogger(__name__)
 
 
 def validate_label_rules(configuration: Configuration) -> None:
@@ -12,7 +17,7 @@ def validate_label_rules(configuration: Configuration) -> None:
     for sink in configuration.sinks:
         if sink.rules.labels is None:
             continue
-        known: set[str] = set()
+        stream_labels: dict[str, set[str]] = {}
         for source, settings in configuration.streams:
             is_selected = sink.streams is None or source.name in sink.streams
             if not (is_selected and get_profile(settings.profile).is_fixed_view):
@@ -23,9 +28,14 @@ def validate_label_rules(configuration: Configuration) -> None:
                     f"sinks.{sink.name}: labels: the stream {source.name} has no labels; "
                     'set descriptor = "siglip2" for it, or leave it out of the sink\'s streams'
                 )
-            known.update(prompts)
+            stream_labels[source.name] = set(prompts)
+        known = set[str]().union(*stream_labels.values())
         if known and (unknown := sorted(sink.rules.labels - known)):
             raise UsageError(
                 f"sinks.{sink.name}: labels: no stream has {redact_key(unknown[0])!r}; "
                 f"the labels are {', '.join(sorted(known))}"
             )
+        if not stream_labels:
+            log.warning("sinks.%s: labels: none of its streams reports activity", sink.name)
+        for warning in iter_mismatches("labels", sink.rules.labels, stream_labels):
+            log.warning("sinks.%s: %s", sink.name, warning)

@@ -11,6 +11,7 @@ from streamseg.core.addresses import parse_address
 from streamseg.errors import UsageError
 from streamseg.outputs.output import Output
 from streamseg.runtime.service import Service
+from streamseg.runtime.sink_registry import SinkRegistry
 from streamseg.storage.arming import Arming
 from streamseg.storage.event_log import MAX_MEMORY_EVENTS, EventLog
 from streamseg.storage.journal import RetentionPolicy
@@ -19,7 +20,7 @@ lazy from streamseg.config.sinks import SinkSettings
 lazy from streamseg.config.validation import prefix_errors
 lazy from streamseg.outputs.metrics import Metrics
 lazy from streamseg.runtime.clip_writer import ClipWriter
-lazy from streamseg.runtime.sink_worker import SinkWorker, create_sink
+lazy from streamseg.runtime.sink_worker import create_sink
 lazy from streamseg.storage.clips import ClipStore
 lazy from streamseg.storage.state_store import StateStore
 lazy from streamseg.transport.keys import load_curve_access
@@ -40,9 +41,12 @@ _MIN_TOKEN_LENGTH, _MAX_TOKEN_LENGTH = 16, 1000
 
 
 def open_outputs(
-    stack: ExitStack, service: Service, settings: ServiceSettings, sinks: Sequence[SinkSettings] = ()
+    stack: ExitStack, service: Service, settings: ServiceSettings, sinks: Sequence[SinkSettings] | None = None
 ) -> list[Output]:
-    """Prepare `service`, start a worker for each of `sinks`, and return the outputs. `stack` closes all."""
+    """Prepare `service`, start a worker for each of `sinks`, and return the outputs. `stack` closes all.
+
+    `sinks` is None if there is no configuration file, so that no reload can add one.
+    """
     curve_access, access_policy = load_curve_access(settings), build_access_policy(settings)
     if settings.replay and not settings.publish:
         raise UsageError("--replay needs --publish")
@@ -56,18 +60,19 @@ def open_outputs(
     elif settings.http or sinks:  # the web page and the sinks read images from an in-memory store
         store = stack.enter_context(closing(StateStore(None)))
         retention = retention._replace(megabytes=min(retention.megabytes, _MAX_MEMORY_STORE_MEGABYTES))
-    event_log = EventLog(store, retention, MAX_MEMORY_EVENTS if store or settings.publish or sinks else 0)
+    has_readers = store or settings.publish or sinks is not None
+    event_log = EventLog(store, retention, MAX_MEMORY_EVENTS if has_readers else 0)
     service.prepare(event_log, snapshots_enabled=bool(settings.http))
-    sink_workers: list[SinkWorker] = []
-    stack.callback(_close_sink_workers, sink_workers, service)
     arming = Arming(store)
-    sink_workers += (SinkWorker(sink, event_log, service.get_assignment, arming) for sink in sinks)
+    sink_registry = SinkRegistry(event_log, service.get_assignment, arming, service.record_failure)
+    service.set_sink_registry(stack.enter_context(closing(sink_registry)))
+    sink_registry.apply_settings(sinks or ())
     outputs: list[Output] = []
     if settings.publish:
         publisher = EventServer(settings.publish, event_log, replay=settings.replay, access=curve_access)
         outputs.append(stack.enter_context(closing(publisher)))
     if settings.http and access_policy and store:
-        metrics = Metrics(service.list_stats, event_log, [worker.stats for worker in sink_workers])
+        metrics = Metrics(service.list_stats, event_log, sink_registry.list_stats, arming.is_armed)
         routes = [
             build_clip_route(clip_store),
             *build_monitoring_routes(metrics, service.is_healthy, service.get_readiness_error),
@@ -90,16 +95,6 @@ def validate_output_settings(settings: ServiceSettings, sinks: Sequence[SinkSett
     build_access_policy(settings)
     for sink in sinks:
         create_sink(sink).close()
-
-
-def _close_sink_workers(workers: list[SinkWorker], service: Service) -> None:
-    for worker in workers:
-        worker.finish()
-    for worker in workers:
-        if not worker.close():
-            service.record_failure(
-                f"sink {worker.stats.name} has missed events; with --state it would get them later"
-            )
 
 
 def build_access_policy(settings: ServiceSettings) -> AccessPolicy | None:

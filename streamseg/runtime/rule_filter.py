@@ -4,11 +4,13 @@ Every selected start is deferred until `_find_release_time` allows it, which is 
 depend only on the journal's times and on the arming history, so a replay repeats them.
 """
 
+import logging
 import math
 from collections.abc import Callable, Iterable
 
 import msgspec
 
+from streamseg.config.rules import SinkRules
 from streamseg.config.schedule import find_next_active_time
 from streamseg.config.sinks import SinkSettings
 from streamseg.core.events import (
@@ -23,6 +25,8 @@ from streamseg.core.incidents import format_incident_id
 from streamseg.storage.arming import Arming
 
 type SendEvent = Callable[[Event], None]
+
+log = logging.getLogger(__name__)
 
 _RESUME_TIMEOUT_SECONDS = 60.0
 """A detector reports a stored fault again on its first frames. Later than this, it no longer has it."""
@@ -51,8 +55,12 @@ class RuleFilter:
     """The state changes only after `send` returns, so a call that raised can be repeated."""
 
     def __init__(self, settings: SinkSettings, arming: Arming, encoded_state: str | None = None) -> None:
-        self._settings, self._rules, self._arming = settings, settings.rules, arming
+        self.settings, self._arming = settings, arming
         self._records = msgspec.json.decode(encoded_state or "{}", type=dict[str, _StreamRecord])
+
+    @property
+    def _rules(self) -> SinkRules:
+        return self.settings.rules
 
     def encode_state(self) -> str:
         return msgspec.json.encode(self._records).decode()
@@ -85,6 +93,7 @@ class RuleFilter:
                 record.delivered.pop(_get_key(event), None)
                 record.deferred[_get_key(event)] = _Incident(event, event.utc or stored_time)
                 self.release_starts(event.stream, stored_time, send, event.time)
+                self._log_if_disarmed(event, record)
         elif isinstance(event, ConditionEnd):
             self._process_end(event, record, send)
         elif isinstance(event, ConditionLabel):
@@ -121,6 +130,20 @@ class RuleFilter:
                 record.unresolved.pop(key, None)
                 record.delivered[key], record.release_times[key], has_released = start, release_time, True
         return has_released
+
+    def _log_if_disarmed(self, start: ConditionStart, record: _StreamRecord) -> None:
+        incident = record.deferred.get(_get_key(start))
+        if incident and not (
+            self._rules.is_always_armed(start.condition)
+            or self._arming.is_armed(start.stream, incident.unix_time)
+        ):
+            log.info(
+                "sink %s does not send %s%s: the stream %s is disarmed",
+                self.settings.name,
+                start.condition,
+                f" in the zone {start.zone}" if start.zone else "",
+                start.stream,
+            )
 
     def _find_release_time(self, start: ConditionStart, unix_time: float, record: _StreamRecord) -> float:
         """Return the first time from `unix_time` on at which every rule allows `start`, or infinity."""
@@ -178,7 +201,7 @@ class RuleFilter:
         return self._is_stream_selected(event.stream) and self._rules.is_selected(event.condition, event.zone)
 
     def _is_stream_selected(self, stream: str) -> bool:
-        return self._settings.streams is None or stream in self._settings.streams
+        return self.settings.streams is None or stream in self.settings.streams
 
     def _get_record(self, stream: str) -> _StreamRecord:
         return self._records.setdefault(stream, _StreamRecord())

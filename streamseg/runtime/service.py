@@ -8,6 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from streamseg.config.shards import Shard, StreamAssignment
@@ -23,16 +24,19 @@ from streamseg.runtime.run_status import RunStatus
 from streamseg.runtime.scheduler import StreamScheduler
 from streamseg.runtime.shutdown import drain_events
 from streamseg.runtime.signals import handle_signals, reload_signal
+from streamseg.runtime.stream_worker import StreamWorker
 from streamseg.storage.event_log import EventLog
+lazy from streamseg.config.sinks import SinkSettings
 lazy from streamseg.core.state import StreamState
 lazy from streamseg.core.tag_edits import StreamEdit
 lazy from streamseg.core.tags import Tag
 lazy from streamseg.runtime.clip_writer import ClipWriter
 lazy from streamseg.runtime.pipeline_factory import load_codebook_tags
+lazy from streamseg.runtime.sink_registry import SinkRegistry
 lazy from streamseg.runtime.tag_editing import create_edit_batch, edit_tags
 lazy from streamseg.storage.edit_requests import serve_edit_requests
 
-type ConfigLoader = Callable[[], StreamConfigs]
+type ConfigLoader = Callable[[], tuple[StreamConfigs, Sequence[SinkSettings]]]
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +57,7 @@ class Service:
         self._event_log = EventLog(max_uncommitted_count=0)
         self._states: dict[str, StreamState] = {}
         self._dispatcher: Dispatcher | None = None
+        self._sinks: SinkRegistry | None = None
         self._edit_lock = threading.Lock()  # excludes tag edits from each other and from starting workers
 
     @property
@@ -71,6 +76,9 @@ class Service:
     def set_clip_writer(self, clip_writer: ClipWriter) -> None:
         """Call it before `prepare`."""
         self._registry.clip_writer = clip_writer
+
+    def set_sink_registry(self, sinks: SinkRegistry) -> None:
+        self._sinks = sinks
 
     def get_assignment(self) -> StreamAssignment:
         return self._registry.assignment
@@ -168,7 +176,7 @@ class Service:
             for batch in close_crashed_streams(self._states):
                 dispatcher.put(batch)
             scheduler = StreamScheduler(self._registry, dispatcher, status, self._states)
-            scheduler.start_workers(self._registry.workers.values())
+            self._start_workers(scheduler, list(self._registry.workers.values()))
         if self._event_log.is_durable:
             status.start_thread("tag-edits", self._poll_edit_requests)
         self._poll_until_done(scheduler, load_configs)
@@ -189,7 +197,7 @@ class Service:
             if self._edit_lock.acquire(blocking=False):
                 try:
                     if reload_signal.consume_request():
-                        self._reload_streams(scheduler, load_configs)
+                        self._reload_configuration(scheduler, load_configs)
                 finally:
                     self._edit_lock.release()
             if thread := scheduler.find_running_thread():
@@ -199,14 +207,21 @@ class Service:
             else:
                 return
 
-    def _reload_streams(self, scheduler: StreamScheduler, load_configs: ConfigLoader | None) -> None:
+    def _reload_configuration(self, scheduler: StreamScheduler, load_configs: ConfigLoader | None) -> None:
         if load_configs is None:
             log.warning("ignoring SIGHUP: there is no --config file to reload")
             return
         try:
-            workers = self._registry.reload(load_configs())
+            streams, sinks = load_configs()
+            with self._sinks.stage_settings(sinks) if self._sinks else nullcontext():
+                workers = self._registry.reload(streams)
         except Exception as error:  # a plugin's constructor may raise anything
             reason = error if isinstance(error, StreamsegError) else describe_exception(error)
             log.error("keeping the old settings: %s", reason)
         else:
-            scheduler.start_workers(workers)
+            self._start_workers(scheduler, workers)
+
+    def _start_workers(self, scheduler: StreamScheduler, workers: Sequence[StreamWorker]) -> None:
+        if self._sinks:
+            self._sinks.log_disarmed_streams(worker.source.name for worker in workers)
+        scheduler.start_workers(workers)

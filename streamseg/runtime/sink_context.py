@@ -9,8 +9,8 @@ from streamseg.config.sinks import SinkSettings
 from streamseg.core.events import ConditionEnd, ConditionStart, Event
 from streamseg.runtime.rule_filter import RuleFilter
 from streamseg.storage.arming import Arming
+from streamseg.storage.event_log import EventLog
 lazy from streamseg.storage.snapshots import read_snapshot
-lazy from streamseg.storage.state_store import StateStore
 
 log = logging.getLogger(__name__)
 
@@ -19,12 +19,13 @@ class ServiceSinkContext:
     def __init__(
         self,
         settings: SinkSettings,
-        store: StateStore | None,
+        event_log: EventLog,
         rule_filter: RuleFilter,
         arming: Arming,
         get_assignment: Callable[[], StreamAssignment | None],
     ) -> None:
-        self._settings, self._store, self._filter = settings, store, rule_filter
+        self.settings, self._filter = settings, rule_filter
+        self._event_log, self._store = event_log, event_log.store
         self._arming, self._get_assignment = arming, get_assignment
 
     def read_snapshot(self, event: Event) -> bytes | None:
@@ -36,8 +37,11 @@ class ServiceSinkContext:
         try:
             return self._store.read(read_snapshot, start.stream, f"{start.epoch}-{start.seq}", kind)
         except sqlite3.Error as error:  # the alert matters more than its JPEG
-            log.warning("sink %s cannot read a snapshot: %s", self._settings.name, error)
+            log.warning("sink %s cannot read a snapshot: %s", self.settings.name, error)
             return None
+
+    def is_online(self, stream: str) -> bool:
+        return self._event_log.get_stream_state(stream).is_online
 
     def list_zones(self, stream: str) -> list[str]:
         assignment = self._get_assignment()
@@ -47,10 +51,10 @@ class ServiceSinkContext:
         return self._filter.list_open_conditions(stream)
 
     def is_selected(self, condition: str, zone: str | None) -> bool:
-        return self._settings.rules.is_selected(condition, zone)
+        return self.settings.rules.is_selected(condition, zone)
 
     def set_armed(self, stream: str | None, is_armed: bool) -> None:
         try:
-            self._arming.set_armed(stream, is_armed, f"sink {self._settings.name}")
+            self._arming.set_armed(stream, is_armed, f"sink {self.settings.name}")
         except sqlite3.Error as error:
             log.error("the arming state is not stored yet: %s", error)

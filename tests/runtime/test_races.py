@@ -51,7 +51,7 @@ def test_file_added_while_the_last_file_thread_exits_is_read(clip, monkeypatch):
     monkeypatch.setattr(service_module, "reload_signal", reload_signal)
     service = Service(build_configs(clip, "first"))
     exit_status = service.run(
-        [SimpleNamespace(write=events.extend)], reload=lambda: build_configs(clip, "first", "added")
+        [SimpleNamespace(write=events.extend)], reload=lambda: (build_configs(clip, "first", "added"), [])
     )
     ends = [(event.stream, event.reason) for event in events if event.type == "stream.end"]
     assert (exit_status, ends) == (0, [("first", "finished"), ("added", "finished")])
