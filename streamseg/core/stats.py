@@ -22,7 +22,6 @@ class StreamStats:
     """Seconds from the newest analysed frame's arrival to the end of its analysis; live streams only."""
     frames_read: int = 0
     frames_shed: int = 0
-    frames_idle: int = 0
     decode_errors: int = 0
     reconnections: int = 0
     clips_dropped: int = 0

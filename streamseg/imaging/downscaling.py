@@ -44,7 +44,7 @@ class Thumbnail(NamedTuple):
     corruption: Corruption = Corruption.NONE
     is_keyframe: bool = False
     is_static: bool = False
-    """No global change since the previous thumbnail. Set only for fixed views, and after idle GOPs."""
+    """No global change since the previous thumbnail. Set only for fixed views."""
     detail: Thumbnail | None = None
     """The same frame at the size of a `DetailRequest`, downscaled from the decoded pixels."""
 

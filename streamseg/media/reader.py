@@ -15,8 +15,6 @@ from streamseg.imaging.source_frame import SourceFrameRequest
 from streamseg.media.buffer import DecodeTask
 from streamseg.media.decode.counters import DecodeCounters
 from streamseg.media.decode.decoder import DecodeOptions
-from streamseg.media.decode.idle import MAX_HOLD_SECONDS, IdleOptions
-from streamseg.media.decode.idle_signals import CAMERA_POLICY, EDITED_POLICY
 from streamseg.media.decode.lock import DecodeLock
 from streamseg.media.decode.output import DecoderOutput, VideoFormat
 from streamseg.media.demux.consumers import PacketConsumer
@@ -28,18 +26,6 @@ from streamseg.media.timeouts import MAX_KEYFRAME_WAIT_SECONDS, FrameTimeouts
 from streamseg.media.trimming import Trimmer
 
 _POLL_SECONDS = 0.5  # the maximum delay of a task that is not urgent
-
-
-def _select_idle_options(source: Source, settings: Settings) -> IdleOptions | None:
-    """Plugin detectors, references and an exact range need frames that an idle GOP would not give."""
-    if settings.decode_all or settings.detectors or settings.references or settings.start or settings.end:
-        return None
-    if not get_profile(settings.profile).is_fixed_view:
-        return None if settings.realtime else IdleOptions(EDITED_POLICY)
-    # A held GOP must not look like a stall.
-    return IdleOptions(
-        CAMERA_POLICY, min(MAX_HOLD_SECONDS, settings.timeout / 2) if source.is_network else MAX_HOLD_SECONDS
-    )
 
 
 class SourceReader:
@@ -86,7 +72,6 @@ class SourceReader:
             has_snapshots=on_snapshot is not None,
             detail=detail,
             source_frames=source_frames,
-            idle=_select_idle_options(source, settings),
         )
         self._demuxer = DemuxThread(
             source, settings, options, self._counters, consumers, is_live=is_live, cursor=cursor
@@ -128,7 +113,6 @@ class SourceReader:
                     )
                     previous_utc = output.utc
                 self._counters.add_errors(output.error_count)
-                self._stats.frames_idle += output.idle_count
                 if self._on_snapshot and output.encode_snapshot:
                     self._on_snapshot(output.encode_snapshot)
                 skipped = [assigner.assign_position(timestamp, output.utc) for timestamp in output.skipped]

@@ -8,9 +8,8 @@ from streamseg.core.stats import StreamStats
 from streamseg.media.decode.contexts import CodecContextFactory
 from streamseg.media.decode.counters import DecodeCounters
 from streamseg.media.decode.decoder import DecodeOptions, Decoder
-from streamseg.media.decode.idle import GatedPacket
 from streamseg.media.decode.shedding import DROP_LAG_SECONDS, SKIP_LAG_SECONDS, LoadShedder
-from streamseg.media.demux.bitstream import PacketType, create_packet_classifier
+from streamseg.media.demux.bitstream import create_packet_classifier
 from tests.support.video import generate_shots, write_video
 
 
@@ -24,9 +23,7 @@ def decode_with_lag(video, lag):
         )
         shedder = LoadShedder(decoder, create_packet_classifier(stream.codec_context), DecodeCounters(stats))
         for index, packet in enumerate(packet for packet in container.demux() if packet.size):
-            outputs += shedder.feed(
-                GatedPacket(packet, PacketType.REFERENCE), time.monotonic() - lag * (30 <= index < 70), 0
-            )
+            outputs += shedder.feed(packet, time.monotonic() - lag * (30 <= index < 70), 0)
         outputs += shedder.drain()
     indices = np.cumsum([1 + len(output.skipped) for output in outputs]) - 1
     assert not any(output.error_count for output in outputs)

@@ -109,7 +109,7 @@ def _scale_odds(probability: float, factor: float) -> float:
 def _compute_step_ratio(predictions: Sequence[FramePrediction], index: int, history_length: int) -> float:
     """Return the block distance at `index`, relative to the largest before it and after it."""
     others = [*predictions[max(1, index - history_length) : index], *predictions[index + 1 :]]
-    # The distance across an idle GOP is not that of one frame.
+    # The distance between a camera's sparse samples is not that of one frame.
     distances = (other.block_distance for other in others if not other.is_static)
     return predictions[index].block_distance / max(distances, default=1.0)
 

@@ -1,7 +1,6 @@
 """Configuring FFmpeg's decoders to do no more work than a thumbnail needs."""
 
 import math
-from collections.abc import Iterable
 from typing import cast
 
 import av
@@ -11,7 +10,6 @@ from av.video.stream import VideoStream
 from streamseg.imaging.downscaling import HEIGHT, MAX_FRAME_PIXELS, WIDTH, DetailRequest
 from streamseg.imaging.orientation import parse_display_matrix
 from streamseg.imaging.source_frame import SourceFrameRequest
-from streamseg.media.demux.packets import VideoPacket
 from streamseg.media.demux.timing import read_stream_timing
 
 _LOWRES_CODECS = ("mpeg1video", "mpeg2video", "mpeg4", "mjpeg")
@@ -92,15 +90,3 @@ class CodecContextFactory:
         context.options = {**self._options}
         context.thread_type, context.thread_count = thread_type, thread_count
         return context
-
-
-def decode_intact_frame(
-    context: VideoCodecContext, packets: Iterable[VideoPacket | None]
-) -> av.VideoFrame | None:
-    """Return None unless `packets` give exactly one frame, without an error. A None packet drains."""
-    try:
-        frames = [frame for packet in packets for frame in context.decode(packet)]
-    except av.FFmpegError:
-        return None
-    is_intact = len(frames) == 1 and not (frames[0].is_corrupt or frames[0].decode_error_flags)
-    return frames[0] if is_intact else None

@@ -9,12 +9,9 @@ from av.video.codeccontext import VideoCodecContext
 from streamseg.imaging.downscaling import Corruption, DetailRequest
 from streamseg.imaging.source_frame import SourceFrameRequest
 from streamseg.media.decode.contexts import CodecContextFactory
-from streamseg.media.decode.idle import GatedPacket, IdleOptions
 from streamseg.media.decode.output import DecoderOutput, OutputBuilder
 from streamseg.media.decode.preview import FramePreview
 from streamseg.media.decode.sampling import DecodedFrame, Sampler
-from streamseg.media.decode.tail import KeyframeLookahead
-from streamseg.media.demux.bitstream import PacketType
 from streamseg.media.demux.packets import VideoPacket
 
 _MIN_SPLICE_SECONDS = 10
@@ -29,8 +26,6 @@ class DecodeOptions(NamedTuple):
     has_snapshots: bool = False
     detail: DetailRequest | None = None
     source_frames: SourceFrameRequest | None = None
-    idle: IdleOptions | None = None
-    """Allows leaving idle GOPs undecoded."""
 
 
 class Decoder:
@@ -65,9 +60,6 @@ class Decoder:
         self._unreported: list[float | None] = []
         self._last_dts: int | None = None
         self._corruption, self._error_count = Corruption.NONE, 0
-        self._lookahead = KeyframeLookahead(factory.create_context)
-        self._tail: list[VideoPacket] = []
-        self._last_frame: av.VideoFrame | None = None
         self.has_started = has_started
         self.total_error_count = 0
 
@@ -79,23 +71,11 @@ class Decoder:
     def feed(self, packet: VideoPacket) -> list[DecoderOutput]:
         """Decode `packet`, and return the frames that become available."""
         # The frame size may change at a splice, and FFmpeg would then drop its buffered frames.
-        outputs = self.drain() if self._is_splice(packet) else self._decode_tail()
+        outputs = self.drain() if self._is_splice(packet) else []
         self._last_dts = packet.dts
         if packet.is_corrupt:
             self._record_error()
         return outputs + self._decode(packet)
-
-    def feed_gated(self, item: GatedPacket) -> list[DecoderOutput]:
-        """Like `feed`, but leave idle GOPs undecoded, and tails in which nothing changed."""
-        if item.is_idle:
-            return self._skip_idle(item)
-        if item.is_tail and self._can_hold_tail():
-            self._tail.append(item.packet)
-            self._last_dts = item.packet.dts
-            return []
-        if self._tail and item.packet_type is PacketType.RANDOM_ACCESS:
-            return self._feed_keyframe_after_tail(item.packet)
-        return self.feed(item.packet)
 
     def is_needed(self, packet: VideoPacket) -> bool:
         """Whether the picture is known to change at a disposable frame, so that it would be fetched."""
@@ -110,7 +90,7 @@ class Decoder:
 
     def drain(self) -> list[DecoderOutput]:
         """Return the buffered frames. The next packet must be a keyframe."""
-        outputs = self._decode_tail() + self._decode(None) + self._flush_sampler()
+        outputs = self._decode(None) + self._flush_sampler()
         self._context.flush_buffers()
         self._unreported += sorted(self._skipped) if self.has_started else ()
         self._skipped = []
@@ -120,39 +100,6 @@ class Decoder:
         """Return and reset the skipped timestamps and the error count that no output has included yet."""
         unreported, self._unreported, self._error_count = (self._unreported, self._error_count), [], 0
         return unreported
-
-    def _skip_idle(self, item: GatedPacket) -> list[DecoderOutput]:
-        if item.keyframe is None:
-            self.skip(item.packet)
-            self._builder.idle_count += 1
-            return []
-        outputs, self._last_dts = self.drain(), item.packet.dts
-        outputs += self._convert_frames([item.keyframe]) + self._flush_sampler()
-        self._builder.follows_idle_gop = True
-        return outputs
-
-    def _can_hold_tail(self) -> bool:
-        """A tail starts directly after a sample, so that every earlier change has been analysed."""
-        follows_sample = self._sampler is not None and not self._sampler.has_pending_frames
-        return follows_sample and self.is_sparse and self._last_frame is not None and not self._corruption
-
-    def _feed_keyframe_after_tail(self, packet: VideoPacket) -> list[DecoderOutput]:
-        if packet.is_corrupt or self._is_splice(packet):
-            return self.feed(packet)
-        lookahead = self._last_frame and self._lookahead.decode_keyframe(packet, self._last_frame)
-        if not lookahead:
-            return self.feed(packet)
-        if lookahead.is_unchanged:
-            self._builder.idle_count += len(self._tail)
-            while self._tail:
-                self.skip(self._tail.pop())
-        outputs, self._last_dts = self._decode_tail(), packet.dts
-        self._context, self._last_frame = self._lookahead.swap_context(self._context), lookahead.keyframe
-        return outputs + self._convert_frames([lookahead.keyframe])
-
-    def _decode_tail(self) -> list[DecoderOutput]:
-        tail, self._tail = self._tail, []
-        return [output for packet in tail for output in self._decode(packet)]
 
     def _is_splice(self, packet: VideoPacket) -> bool:
         previous_dts = self._last_dts
@@ -169,9 +116,6 @@ class Decoder:
             if self.has_started and packet is not None:
                 self._unreported.append(None)
             return []
-        # A tail can be skipped only if the context delays no frame.
-        is_current = packet and frames and frames[-1].pts == packet.pts and not context.has_b_frames
-        self._last_frame = frames[-1] if is_current and self._sampler else None
         return self._convert_frames(frames)
 
     def _flush_sampler(self) -> list[DecoderOutput]:

@@ -3,11 +3,9 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import cast
 
-from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from streamseg.imaging.downscaling import Corruption
@@ -16,13 +14,12 @@ from streamseg.media.decode.contexts import CodecContextFactory
 from streamseg.media.decode.counters import DecodeCounters
 from streamseg.media.decode.decoder import DecodeOptions, Decoder
 from streamseg.media.decode.error_monitor import DecodeErrorMonitor
-from streamseg.media.decode.idle import IDLE_CODECS, GatedPacket, IdleGate
 from streamseg.media.decode.output import DecoderOutput
 from streamseg.media.decode.sampling import SAMPLE_INTERVAL_SECONDS
 from streamseg.media.decode.shedding import LoadShedder
-from streamseg.media.demux.bitstream import PacketType, create_packet_classifier
+from streamseg.media.demux.bitstream import create_packet_classifier
 from streamseg.media.demux.loss import LossDetector
-from streamseg.media.demux.packets import VideoPacket, has_one_frame_per_packet
+from streamseg.media.demux.packets import VideoPacket
 
 _MAX_BUFFERED_PACKETS, _MAX_BUFFERED_BYTES = 4096, 64 << 20
 _HLS_SEGMENT_SECONDS = 10.0
@@ -38,10 +35,7 @@ class _LiveDecoder:
         counters: DecodeCounters,
         loss_detector: LossDetector | None,
         error_monitor: DecodeErrorMonitor | None,
-        gate: IdleGate | None,
-        classify_packet: Callable[[VideoPacket], PacketType],
     ) -> None:
-        self._gate, self._classify_packet, self._arrival_utcs = gate, classify_packet, deque[float]()
         self._decoder, self._shedder, self._counters = decoder, shedder, counters
         self._loss_detector, self._error_monitor = loss_detector, error_monitor
         self._pending_losses: deque[tuple[float, float]] = deque()  # (timestamp, lost seconds)
@@ -55,29 +49,13 @@ class _LiveDecoder:
             if lost_seconds and decoder.has_started:
                 packet.is_corrupt = True  # so that the jump in content is neither a cut nor activity
                 self._pending_losses.append((timestamp, lost_seconds))
-        self._arrival_utcs.append(utc)
-        packet_type = self._classify_packet(packet) if packet.is_keyframe else PacketType.REFERENCE
-        items = self._gate.push(packet, packet_type) if self._gate else [GatedPacket(packet, packet_type)]
-        outputs = self._feed_items(items, arrival_time)
+        outputs = self._shedder.feed(packet, arrival_time, utc)
         if self._error_monitor:
             if outputs and outputs[-1].thumbnail.corruption is Corruption.NONE:
                 self._error_monitor.record_intact_frame()
             elif decoder.total_error_count > error_count:
                 self._error_monitor.record_errors(arrival_time)
         return list(map(self._attach_loss, outputs)) if self._pending_losses else outputs
-
-    def drain(self) -> list[DecoderOutput]:
-        return (
-            self._feed_items(self._gate.flush() if self._gate else [], time.monotonic())
-            + self._shedder.drain()
-        )
-
-    def _feed_items(self, items: list[GatedPacket], arrival_time: float) -> list[DecoderOutput]:
-        """Held packets are as late as the one that released them, which arrived at `arrival_time`."""
-        outputs: list[DecoderOutput] = []
-        for item in items:
-            outputs += self._shedder.feed(item, arrival_time, self._arrival_utcs.popleft())
-        return outputs
 
     def _attach_loss(self, output: DecoderOutput) -> DecoderOutput:
         """The decoder may still output frames that precede the gap."""
@@ -102,22 +80,10 @@ def iter_live_tasks(
     # Frame threading would delay the output by one frame per thread.
     decoder = Decoder(factory.configure_stream_context("SLICE", options.thread_count), factory, options)
     expected_lag = _HLS_SEGMENT_SECONDS if stream.container.format.name == "hls" else 0.0
-    classify_packet, codec = (
-        create_packet_classifier(stream.codec_context),
-        stream.codec_context.codec.canonical_name,
-    )
-    shedder = LoadShedder(decoder, classify_packet, counters, expected_lag)
-    can_idle = (  # not for edited video, in which a cut must not wait for a GOP
-        options.is_sampled
-        and codec in IDLE_CODECS
-        and has_one_frame_per_packet(cast(InputContainer, stream.container), stream)
-    )
-    gate = IdleGate(factory, options.idle) if options.idle and can_idle else None
+    shedder = LoadShedder(decoder, create_packet_classifier(stream.codec_context), counters, expected_lag)
     # MJPEG has arrival times as timestamps, so its gaps are jitter.
-    loss_detector = None if codec == "mjpeg" else LossDetector()
-    live_decoder = _LiveDecoder(
-        decoder, shedder, counters, loss_detector, error_monitor, gate, classify_packet
-    )
+    loss_detector = None if stream.codec_context.codec.canonical_name == "mjpeg" else LossDetector()
+    live_decoder = _LiveDecoder(decoder, shedder, counters, loss_detector, error_monitor)
     last_urgent_timestamp = -math.inf
     try:
         for packet in packets:
@@ -131,4 +97,4 @@ def iter_live_tasks(
                 partial(live_decoder.feed, packet, time.monotonic(), time.time()), weight, is_urgent
             )
     finally:
-        yield DecodeTask(live_decoder.drain)  # also after an error, which the reader raises after this task
+        yield DecodeTask(shedder.drain)  # also after an error, which the reader raises after this task

@@ -46,8 +46,6 @@ class DecoderOutput(NamedTuple):
     lost_seconds: float = 0.0
     """The duration of a live stream's video that is missing before this frame."""
     source_frame: SourceFrame | None = None
-    idle_count: int = 0
-    """The number of frames since the previous output that were not decoded because nothing changed."""
 
 
 class OutputBuilder:
@@ -69,8 +67,6 @@ class OutputBuilder:
         self._frame_layout: tuple[str, int, int] | None = None
         self._snapshot_time = -math.inf if has_snapshots else None
         self._orientations: dict[int, Orientation] = {}
-        self.follows_idle_gop, self.idle_count = False, 0
-        """Both describe the next output, which resets them."""
 
     def create_thumbnail(self, decoded: DecodedFrame) -> Thumbnail:
         luma, chroma, *_ = self._downscale_upright(decoded.frame)
@@ -78,8 +74,6 @@ class OutputBuilder:
 
     def create_output(self, decoded: DecodedFrame, thumbnail: Thumbnail) -> DecoderOutput:
         frame, timestamp, skipped, _, error_count = decoded
-        if self.follows_idle_gop:
-            thumbnail, self.follows_idle_gop = thumbnail._replace(is_static=True), False
         selector = self._detail_selector
         if selector and selector.select_frame(timestamp, len(skipped)):
             detail = self._downscale_upright(frame, selector.request.size)
@@ -87,7 +81,6 @@ class OutputBuilder:
         source_frame, selector = None, self._source_frame_selector
         if selector and selector.select_frame(timestamp, len(skipped)):
             source_frame = SourceFrame(frame, self.get_orientation(frame), self._factory.pixel_aspect)
-        idle_count, self.idle_count = self.idle_count, 0
         return DecoderOutput(
             thumbnail,
             timestamp,
@@ -96,7 +89,6 @@ class OutputBuilder:
             error_count=error_count,
             encode_snapshot=self._create_snapshot_encoder(decoded),
             source_frame=source_frame,
-            idle_count=idle_count,
         )
 
     def get_orientation(self, frame: av.VideoFrame) -> Orientation:

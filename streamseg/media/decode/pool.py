@@ -10,8 +10,8 @@ from typing import NamedTuple
 from av.video.codeccontext import VideoCodecContext
 
 from streamseg.media.decode.decoder import Decoder
-from streamseg.media.decode.idle import GatedPacket
 from streamseg.media.decode.output import DecoderOutput
+from streamseg.media.demux.packets import VideoPacket
 
 
 class DecodeResult(NamedTuple):
@@ -23,7 +23,7 @@ class DecodeResult(NamedTuple):
 
 
 class _Batch(NamedTuple):
-    packets: list[tuple[GatedPacket, bool]]
+    packets: list[tuple[VideoPacket, bool]]
     is_last: bool
     result: Future[DecodeResult]
 
@@ -34,14 +34,11 @@ class GopTask:
     def __init__(
         self, create_decoder: Callable[[VideoCodecContext], Decoder], *, checks_frame_count: bool
     ) -> None:
-        """With `checks_frame_count`, a packet that produces no frame counts as a decoding error.
-
-        Without it, that applies only from the first idle GOP: earlier packets may precede the first keyframe.
-        """
+        """With `checks_frame_count`, a packet that produces no frame counts as a decoding error."""
         self._create_decoder, self._checks_frame_count = create_decoder, checks_frame_count
         self._batches: SimpleQueue[_Batch] = SimpleQueue()
 
-    def add_batch(self, packets: list[tuple[GatedPacket, bool]], *, is_last: bool) -> Future[DecodeResult]:
+    def add_batch(self, packets: list[tuple[VideoPacket, bool]], *, is_last: bool) -> Future[DecodeResult]:
         """`packets` has pairs of a packet and whether to skip it."""
         self._batches.put(batch := _Batch(packets, is_last, Future()))
         return batch.result
@@ -52,15 +49,12 @@ class GopTask:
             packets, is_last, result = self._batches.get()
             try:
                 decoder, outputs = decoder or self._create_decoder(get_context()), []
-                for item, is_skipped in () if is_cancelled() else packets:
-                    packet = item.packet
+                for packet, is_skipped in () if is_cancelled() else packets:
                     missing_count += not packet.is_discard
                     if is_skipped and not decoder.is_needed(packet):
                         decoder.skip(packet)
                     else:
-                        outputs += decoder.feed_gated(item)
-                    if item.keyframe and not self._checks_frame_count:  # the decoder has just been drained
-                        self._checks_frame_count, missing_count = True, _count_frames(outputs)
+                        outputs += decoder.feed(packet)
                 outputs += decoder.drain() if is_last else ()
                 skipped, error_count = decoder.take_unreported() if is_last else ([], 0)
                 missing_count -= _count_frames(outputs) + len(skipped)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing
 from functools import partial
-from itertools import chain, starmap
+from itertools import chain
 
 from av.container import InputContainer
 from av.video.stream import VideoStream
@@ -15,7 +15,6 @@ from streamseg.media.decode.contexts import CodecContextFactory
 from streamseg.media.decode.counters import DecodeCounters
 from streamseg.media.decode.decoder import DecodeOptions, Decoder
 from streamseg.media.decode.detail import DetailSelector, create_source_frame_selector
-from streamseg.media.decode.idle import IDLE_CODECS, GatedPacket, IdleGate
 from streamseg.media.decode.output import DecoderOutput
 from streamseg.media.decode.pool import DecodeResult, DecoderPool, GopTask
 from streamseg.media.decode.preview import can_preview
@@ -34,7 +33,7 @@ MIN_PIXELS_FOR_SKIPPING = 600_000
 
 _MAX_DECODER_THREADS = 8
 _BATCH_PACKETS, _MIN_GOP_TASK_PACKETS = 16, 32
-_MIN_SAMPLED_TASK_PACKETS = 128  # a task starts with dense samples, and its last tail is always decoded
+_MIN_SAMPLED_TASK_PACKETS = 128  # a task starts with dense samples
 # The buffer's capacity. Thumbnails per thread count from the second thread.
 _BASE_THUMBNAILS, _THUMBNAILS_PER_THREAD, _PACKET_BYTES_PER_THREAD = 64, 400, 64 << 20
 _SOURCE_PIXELS_PER_THREAD = 64_000_000  # 96 MB in 8-bit 4:2:0
@@ -100,19 +99,12 @@ class RecordingScheduler:
             else partial(factory.configure_stream_context, "AUTO", options.thread_count)
         )
         create_decoder = partial(Decoder, factory=factory, options=options, has_preview=has_preview)
-        gate = None
-        if (
-            options.idle
-            and self._has_one_frame_per_packet
-            and self._stream.codec_context.codec.canonical_name in IDLE_CODECS
-        ):
-            gate = IdleGate(factory, options.idle)
         min_task_packets = _MIN_SAMPLED_TASK_PACKETS if options.is_sampled else _MIN_GOP_TASK_PACKETS
-        batch: list[tuple[GatedPacket, bool]] = []
+        batch: list[tuple[VideoPacket, bool]] = []
         skipped_frames: list[SkippedFrame] = []
 
         def submit_batch(*, is_last: bool) -> DecodeTask:
-            weight = self._compute_weight([item.packet for item, _ in batch], thread_count)
+            weight = self._compute_weight([packet for packet, _ in batch], thread_count)
             future = gop_task.add_batch(batch[:], is_last=is_last)
             task = DecodeTask(partial(self._collect_outputs, future, skipped_frames[:]), weight)
             del batch[:], skipped_frames[:]
@@ -122,44 +114,26 @@ class RecordingScheduler:
             gop_task = pool.submit(
                 GopTask(partial(create_decoder, preroll=preroll), checks_frame_count=False)
             )
-            packet_count, was_idle = 0, False
+            packet_count = 0
             try:
-                for item in self._iter_gated(chain(first_gop, classified), gate):
-                    packet, packet_type, is_idle, *_ = item
+                for packet, packet_type in chain(first_gop, classified):
                     if packet.has_sidedata("new_extradata") and self._has_new_extradata(packet):
                         can_split, skipper = False, None  # new contexts would have the old extradata
                     is_split_point = can_split and packet_type is PacketType.RANDOM_ACCESS
-                    # An idle GOP's decoder also takes the next, whose keyframe it knows to be unchanged.
-                    if is_split_point and packet_count >= min_task_packets and not (is_idle or was_idle):
+                    if is_split_point and packet_count >= min_task_packets:
                         yield submit_batch(is_last=True)
                         gop_task = GopTask(partial(create_decoder, has_started=True), checks_frame_count=True)
                         pool.submit(gop_task)
                         packet_count = 0
-                    if skipped := not is_idle and skipper and skipper.try_skip(packet, packet_type):
+                    if skipped := skipper and skipper.try_skip(packet, packet_type):
                         skipped_frames.append(skipped)
-                    batch.append((item, bool(skipped)))
-                    packet_count, was_idle = packet_count + 1, is_idle
-                    is_full = self._is_streamed or len(batch) >= _BATCH_PACKETS
-                    if is_full and (item.keyframe or not is_idle):
+                    batch.append((packet, bool(skipped)))
+                    packet_count += 1
+                    if self._is_streamed or len(batch) >= _BATCH_PACKETS:
                         yield submit_batch(is_last=False)
             finally:
                 yield submit_batch(is_last=True)  # also after an error, which the reader raises after these
                 yield DecodeTask(self._report_remaining_errors)
-
-    def _iter_gated(
-        self, packets: Iterator[_ClassifiedPacket], gate: IdleGate | None
-    ) -> Iterator[GatedPacket]:
-        if gate is None:
-            yield from starmap(GatedPacket, packets)
-            return
-        try:
-            for packet, packet_type in packets:
-                gate.is_disabled |= packet.has_sidedata("new_extradata") and self._has_new_extradata(packet)
-                yield from gate.push(packet, packet_type)
-        except Exception:
-            yield from gate.flush()
-            raise
-        yield from gate.flush()
 
     def _has_new_extradata(self, packet: VideoPacket) -> bool:
         return bytes(packet.get_sidedata("new_extradata")) != self._extradata

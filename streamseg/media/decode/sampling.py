@@ -44,10 +44,6 @@ class Sampler:
     def is_dense(self) -> bool:
         return self._dense_frames_left > 0
 
-    @property
-    def has_pending_frames(self) -> bool:
-        return bool(self._pending)
-
     def push(self, decoded: DecodedFrame, downscale: _Downscale) -> list[tuple[DecodedFrame, Thumbnail]]:
         self._pending.append(decoded)
         last_timestamp = self._last and self._last[0].timestamp

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from streamseg.media.decode.counters import DecodeCounters
 from streamseg.media.decode.decoder import Decoder
-from streamseg.media.decode.idle import GatedPacket
 from streamseg.media.decode.output import DecoderOutput
 from streamseg.media.demux.bitstream import PacketType
 from streamseg.media.demux.packets import VideoPacket
@@ -37,11 +36,9 @@ class LoadShedder:
         self._resume_pts: int | None = None
         self._arrival_times: dict[float, float] = {}
 
-    def feed(self, item: GatedPacket, arrival_time: float, utc: float) -> list[DecoderOutput]:
+    def feed(self, packet: VideoPacket, arrival_time: float, utc: float) -> list[DecoderOutput]:
         """`arrival_time` and `utc` are the packet's arrival on the monotonic clock and the wall clock."""
-        if item.is_idle:
-            return self._attach_utc(self._decoder.feed_gated(item), utc)
-        packet, lag = item.packet, time.monotonic() - arrival_time - self._expected_lag
+        lag = time.monotonic() - arrival_time - self._expected_lag
         is_newest = True
         if packet.pts is not None:
             timestamp = packet.pts * self._decoder.time_base
@@ -70,7 +67,7 @@ class LoadShedder:
             self._decoder.skip(packet)
             self._counters.add_shed_frame()
         else:
-            outputs += self._decoder.feed_gated(item)
+            outputs += self._decoder.feed(packet)
         return self._attach_utc(outputs, utc)
 
     def drain(self) -> list[DecoderOutput]:
