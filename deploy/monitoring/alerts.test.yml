@@ -150,17 +150,3 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, stream: door }
             exp_annotations: { summary: "The text model is too slow for door, whose labels are unverified." }
-
-  # An idle camera raises no alert.
-  - interval: 1m
-    input_series:
-      - { series: 'up{job="streamseg",instance="a"}', values: 1x20 }
-      - { series: 'streamseg_stream_up{stream="door"}', values: 1x20 }
-      - { series: 'streamseg_delay_seconds{stream="door"}', values: 4x20 }
-      - { series: 'streamseg_decoded_ratio{stream="door"}', values: 0.03x20 }
-      - { series: 'streamseg_frames_idle_total{stream="door"}', values: 0+870x20 }
-      - { series: 'streamseg_frames_shed_total{stream="door"}', values: 0x20 }
-    alert_rule_test:
-      - { alertname: StreamsegOverloaded, eval_time: 20m }
-    promql_expr_test:
-      - { expr: ALERTS, eval_time: 20m, exp_samples: [] }

@@ -42,7 +42,6 @@ groups:
         annotations:
           summary: "{{ $labels.stream }} was turned to another view."
 
-      # Not on streamseg_delay_seconds, which reaches 4 s on a healthy idle camera.
       - alert: StreamsegOverloaded
         expr: sum by (job, instance) (rate(streamseg_frames_shed_total[2m])) > 0
         for: 10m

@@ -32,7 +32,7 @@ class Worker:
         codebook = streamseg.Settings().updated(**settings).codebook
         settings["codebook"] = None if codebook is None else streamseg.read_codebook(codebook)
         name = "stream" if options["stream"] is None else options["stream"]
-        self._create_segmenter = partial(streamseg.Segmenter, name, **settings)
+        self._create_segmenter = partial(streamseg.Segmenter, name, allows_pauses=True, **settings)
         _warm_up(self._create_segmenter())
         publisher_options = {
             name: options[name] for name in ("replay", "key", "allow", "insecure") if options[name]

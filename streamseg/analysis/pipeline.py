@@ -1,10 +1,12 @@
 """The per-frame flow through one stream's stages: frame samples in, events and stored changes out."""
 
+import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
 from streamseg.analysis.frame_requests import MIN_FRAME_PERIOD
+from streamseg.analysis.push_timeline import DEFAULT_FRAME_PERIOD
 from streamseg.analysis.shots import BlackTransition, Boundary, BoundaryDetector, CorruptionFilter, Detection
 from streamseg.analysis.stages import AnalysisStages
 from streamseg.analysis.stopwatch import Stopwatch
@@ -16,14 +18,12 @@ from streamseg.core.state import StreamState
 from streamseg.core.tags import StoredChange, TagStore
 from streamseg.core.tampering_state import STATE_NAME
 from streamseg.core.timecode import TimecodeFormat
-from streamseg.core.timeline import START_POSITION, PtsFormat, extrapolate_position
+from streamseg.core.timeline import MAX_STEP_SECONDS, START_POSITION, PtsFormat, extrapolate_position
 from streamseg.errors import UsageError
 from streamseg.imaging.black import is_black
 from streamseg.imaging.downscaling import FrameSample
 from streamseg.imaging.frame import AnalysisFrame
 from streamseg.imaging.letterbox import LetterboxTracker
-
-DEFAULT_FRAME_PERIOD = 1 / 25
 
 
 class AnalysisPipeline:
@@ -46,7 +46,7 @@ class AnalysisPipeline:
         self._boundary_detector: BoundaryDetector | None = None
         self._stopwatch = Stopwatch("boundaries", "tagging", "conditions", "windows")
         self._is_black = self._is_black_unconfirmed = False
-        self._frame_period = DEFAULT_FRAME_PERIOD
+        self._frame_period, self._previous_step = DEFAULT_FRAME_PERIOD, math.inf
         self.pts_format: PtsFormat | None = None
         self._newest: FramePosition | None = None
         if resume and state.end.frame:
@@ -88,7 +88,10 @@ class AnalysisPipeline:
         self._stopwatch.start()
         if self._newest is not None and self._boundary_detector is not None:
             period = (position.time - self._newest.time) / (position.frame - self._newest.frame)
-            self._frame_period = period if period > MIN_FRAME_PERIOD else self._frame_period
+            # A single long step is a pause, which says nothing about the duration of the newest frame.
+            if period > MIN_FRAME_PERIOD:
+                is_pause = period > max(MAX_STEP_SECONDS, 2 * self._previous_step)
+                self._frame_period, self._previous_step = self._frame_period if is_pause else period, period
         self._emitter.seen_frame = position.frame
         letterbox = self._letterbox.update(sample.thumbnail.luma, position.time)
         frame = detailed_frame = AnalysisFrame(position, sample.thumbnail, letterbox)

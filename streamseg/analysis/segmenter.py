@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from streamseg.analysis.frame_requests import get_detail_request, get_source_frame_request
 from streamseg.analysis.jobs import JobRunner
-from streamseg.analysis.pipeline import DEFAULT_FRAME_PERIOD, AnalysisPipeline
-from streamseg.core.events import Event, FramePosition
+from streamseg.analysis.pipeline import AnalysisPipeline
+from streamseg.analysis.push_timeline import PushTimeline
+from streamseg.core.events import Event, FramePosition, StreamDiscontinuity
 from streamseg.core.settings import SOURCE_SETTING_NAMES, AnalysisSettings
 from streamseg.core.tags import Codebook
-from streamseg.core.timeline import PtsFormat, Timeline
+from streamseg.core.timeline import PtsFormat
 from streamseg.errors import InputError
 from streamseg.imaging.downscaling import (
     HEIGHT,
@@ -40,6 +41,7 @@ class Segmenter:
         wait: Apply background results at fixed video times, so that the events are the same on every run.
             Pass False, with an executor, on a live stream.
         codebook: Tags to match first, from `read_codebook`.
+        allows_pauses: A forward jump of over 10 s in the timestamps is elapsed time, not a discontinuity.
         settings: The analysis fields of `Settings`, such as `profile="camera"`.
     """
 
@@ -50,6 +52,7 @@ class Segmenter:
         executor: Executor | None = None,
         wait: bool = True,
         codebook: Codebook | None = None,
+        allows_pauses: bool = False,
         **settings: Any,
     ) -> None:
         if source_settings := sorted(SOURCE_SETTING_NAMES & settings.keys()):
@@ -60,7 +63,8 @@ class Segmenter:
         self._pipeline = AnalysisPipeline(
             stream, validated, runner=JobRunner(executor, wait), codebook=codebook
         )
-        self._downscaler, self._timeline = Downscaler(), Timeline(DEFAULT_FRAME_PERIOD)
+        self._downscaler, self._timeline = Downscaler(), PushTimeline(spliceable=not allows_pauses)
+        self._previous_pts: int | None = None
         self._detail_request = get_detail_request(validated)
         self._detail_index: int | None = None
         self._source_request = get_source_frame_request(validated, stores_snapshots=False)
@@ -103,13 +107,20 @@ class Segmenter:
         if index is not None and index < self.end.frame:
             raise InputError(f"frame numbers must increase: {index} follows {self.end.frame - 1}")
         thumbnail = downscale()
-        position = self._timeline.assign_position(None if time is None else float(time), index=index)
+        position, jump = self._timeline.assign_position(
+            None if time is None else float(time), index, _get_duration(frame)
+        )
         if isinstance(frame, av.VideoFrame) and frame.pts is not None:
             position, time_base = position._replace(pts=frame.pts), frame.time_base
             self._pipeline.pts_format = (
                 PtsFormat(Fraction(time_base.numerator, time_base.denominator)) if time_base else None
             )
-        request = self._detail_request
+        events: list[Event] = []
+        if jump:
+            events = self._pipeline.emit_event(
+                StreamDiscontinuity, position, previous_pts=self._previous_pts, jump=round(jump, 6)
+            )
+        request, self._previous_pts = self._detail_request, position.pts
         if request and (detail_index := int(position.time / request.interval)) != self._detail_index:
             self._detail_index = detail_index
             thumbnail = thumbnail._replace(detail=downscale(size=(request.width, request.height)))
@@ -119,7 +130,9 @@ class Segmenter:
             and (source_index := int(position.time / source_request.interval)) != self._source_index
         ):
             self._source_index, source_frame = source_index, _create_source_frame(frame, format)
-        return self._pipeline.process_sample(FrameSample(position, thumbnail, source_frame=source_frame))
+        return events + self._pipeline.process_sample(
+            FrameSample(position, thumbnail, source_frame=source_frame)
+        )
 
     def _downscale_upright(self, frame: av.VideoFrame, size: tuple[int, int] = (WIDTH, HEIGHT)) -> Thumbnail:
         rotation, is_mirrored = read_frame_orientation(frame) or Orientation()
@@ -133,6 +146,12 @@ class Segmenter:
     def count_timecode(self, frame_rate: Fraction | float, first: str | None = None) -> None:
         """Count timecode at `frame_rate`, from `first` at time 0. Otherwise the rate is estimated."""
         self._pipeline.set_timecode(frame_rate, first)
+
+
+def _get_duration(frame: av.VideoFrame | NDArray[Any]) -> float:
+    if isinstance(frame, av.VideoFrame) and frame.time_base:
+        return float(frame.duration * frame.time_base)
+    return 0.0
 
 
 def _create_source_frame(frame: av.VideoFrame | NDArray[Any], format: str) -> SourceFrame:

@@ -361,6 +361,16 @@ class StreamLoss(BaseEvent, frozen=True, kw_only=True, tag="stream.loss"):
     duration: float
 
 
+class StreamDamage(BaseEvent, frozen=True, kw_only=True, tag="stream.damage"):
+    """The pictures from `start_frame` until `frame` were decoded from incomplete or corrupt data."""
+
+    type: ClassVar[Literal["stream.damage"]] = "stream.damage"
+
+    start_frame: int
+    start_time: float
+    errors: int
+
+
 class StreamDiscontinuity(BaseEvent, frozen=True, kw_only=True, tag="stream.discontinuity"):
     """The source's timestamps jump before `frame`, by `jump` seconds more than `time` advances."""
 
@@ -400,6 +410,7 @@ Event = (
     | StreamUp
     | StreamDown
     | StreamLoss
+    | StreamDamage
     | StreamDiscontinuity
     | StreamEnd
 )

@@ -44,12 +44,11 @@ class Timeline:
     """
 
     def __init__(self, period: float, *, spliceable: bool = False) -> None:
-        self._period = period
-        self._max_step_seconds = max(MAX_STEP_SECONDS, 10 * period) if spliceable else float("inf")
+        self.period, self._is_spliceable = period, spliceable
         self._next_index, self._last_time = 0, -period
         self._offset: float | None = None
-        self.arrival_gap_seconds = 0.0
-        """The time for which a live source sent nothing before the next frames. It extends the step limit."""
+        self.known_gap_seconds = 0.0
+        """The time that is known to pass before the next frames. It extends the step limit."""
         self.wrap_seconds: float | None = None
         """The period of the timestamps, if they wrap."""
         self.jump_seconds = 0.0
@@ -64,7 +63,7 @@ class Timeline:
         self, timestamp: float | None, utc: float | None = None, index: int | None = None
     ) -> FramePosition:
         """Return the next frame's position, given its `timestamp` in seconds and its `index`, if known."""
-        time, self.jump_seconds = self._last_time + self._period, 0.0
+        time, self.jump_seconds = self._last_time + self.period, 0.0
         if timestamp is not None:
             step = None if self._offset is None else timestamp + self._offset - self._last_time
             if step is None or not self._is_continuous(step):
@@ -77,9 +76,10 @@ class Timeline:
         return FramePosition(frame, round(time, 6) + 0.0, utc)
 
     def _is_continuous(self, step: float) -> bool:
-        return -_MAX_REORDER_FRAMES * self._period < step <= self._max_step_seconds + self.arrival_gap_seconds
+        max_step = max(MAX_STEP_SECONDS, 10 * self.period) if self._is_spliceable else math.inf
+        return -_MAX_REORDER_FRAMES * self.period < step <= max_step + self.known_gap_seconds
 
     def _measure_jump(self, step: float) -> float:
         if self.wrap_seconds:
             step = math.remainder(step, self.wrap_seconds)
-        return 0.0 if self._is_continuous(step) else step - self._period
+        return 0.0 if self._is_continuous(step) else step - self.period

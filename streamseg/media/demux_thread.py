@@ -19,6 +19,7 @@ from streamseg.media.decode.decoder import DecodeOptions
 from streamseg.media.decode.error_monitor import DecodeErrorMonitor
 from streamseg.media.decode.live import iter_live_tasks
 from streamseg.media.decode.recorded import RecordingScheduler
+from streamseg.media.demux.arrival_clock import ArrivalClock
 from streamseg.media.demux.consumers import PacketConsumer, PacketRoutes, open_consumers
 from streamseg.media.demux.container import (
     VideoInfo,
@@ -104,12 +105,15 @@ class DemuxThread:
         self, container: InputContainer, routes: PacketRoutes, *, should_seek: bool
     ) -> Iterator[DecodeTask]:
         stream = list_video_streams(container)[0]
-        packets = iter_video_packets(container, stream, lambda: self.is_cancelled, routes)
+        # HLS arrives in segments, and a file or a pipe at any rate.
+        is_paced = self.is_live and self._source.is_network and container.format.name != "hls"
+        clock = ArrivalClock(self._source.name) if is_paced else None
+        packets = iter_video_packets(container, stream, lambda: self.is_cancelled, routes, clock)
         packets = self.source_clock.observe_packets(packets)
         if self.is_live:
             # Only a network source can be reconnected.
             error_monitor = DecodeErrorMonitor(self._settings.timeout) if self._source.is_network else None
-            return iter_live_tasks(stream, packets, self._options, self._counters, error_monitor)
+            return iter_live_tasks(stream, packets, self._options, self._counters, error_monitor, clock)
         preroll: list[float] = []
         if should_seek and has_one_frame_per_packet(container, stream):
             retained, preroll = seek_to_time(

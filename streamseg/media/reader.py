@@ -13,6 +13,7 @@ from streamseg.errors import InputError, SourceError
 from streamseg.imaging.downscaling import DetailRequest, FrameSample
 from streamseg.imaging.source_frame import SourceFrameRequest
 from streamseg.media.buffer import DecodeTask
+from streamseg.media.damage import DamageSpan, DamageTracker
 from streamseg.media.decode.counters import DecodeCounters
 from streamseg.media.decode.decoder import DecodeOptions
 from streamseg.media.decode.lock import DecodeLock
@@ -44,6 +45,8 @@ class SourceReader:
     """The duration of the video that is missing before the newest sample."""
     discontinuities: Sequence[Discontinuity] = ()
     """Those at the newest sample and at its skipped frames."""
+    damage: DamageSpan | None = None
+    """The span that the newest sample completes, or, after the last sample, the span that was still open."""
 
     def __init__(
         self,
@@ -99,6 +102,26 @@ class SourceReader:
 
     def iter_samples(self, origin: FramePosition) -> Iterator[FrameSample]:
         """Yield samples with positions counted from `origin`, then raise a SourceError if reading failed."""
+        tracker, last = DamageTracker(), origin
+        try:
+            for sample, error_count in self._iter_trimmed_samples(origin):
+                self.damage, last = tracker.observe_sample(sample, error_count), sample.position
+                yield sample
+        finally:
+            self.damage = tracker.flush(last, self._counters.trailing_count)
+        if (total := tracker.total) and not self.is_live and not self._demuxer.is_cancelled:
+            start, end = total.start.time, total.end.time
+            raise SourceError(
+                f"damaged: {total.error_count} decoding errors from {start:.1f} s to {end:.1f} s"
+            )
+
+    def close(self) -> None:
+        """Stop reading. Thread-safe."""
+        self._demuxer.cancel()
+        self._decode_lock.release()
+
+    def _iter_trimmed_samples(self, origin: FramePosition) -> Iterator[tuple[FrameSample, int]]:
+        """Yield each sample with the number of decoding errors since the previous one."""
         demuxer = self._demuxer
         timeline, trimmer = demuxer.timeline, Trimmer(demuxer.time_range)
         timeline.set_origin(origin)
@@ -108,7 +131,7 @@ class SourceReader:
         while outputs:
             for output in outputs:
                 if output.utc is not None:
-                    timeline.arrival_gap_seconds = max(
+                    timeline.known_gap_seconds = max(
                         output.lost_seconds, output.utc - (previous_utc or output.utc)
                     )
                     previous_utc = output.utc
@@ -126,26 +149,17 @@ class SourceReader:
                     self.lost_seconds, frame = output.lost_seconds, sample.position.frame
                     self.discontinuities = assigner.take_discontinuities(frame - len(sample.skipped), frame)
                     self._stats.frames_read += 1 + len(sample.skipped)
-                    yield sample
+                    yield sample, output.error_count
                 if trimmer.has_ended:
                     return
             timeout = self._timeouts.get_next_frame_seconds(
                 position.time - origin.time, demuxer.hls_opened_at
             )
             outputs = self._take_outputs(timeout)
-        if demuxer.is_cancelled:
-            return
-        if self._counters.error_count and not self.is_live:
-            raise SourceError(f"damaged: {self._counters.error_count} decoding errors")
-        if not trimmer.has_started:
+        if not trimmer.has_started and not demuxer.is_cancelled:
             raise InputError(
                 f"the start, {self._settings.start}, is after the last frame, at {position.time:g} s"
             )
-
-    def close(self) -> None:
-        """Stop reading. Thread-safe."""
-        self._demuxer.cancel()
-        self._decode_lock.release()
 
     def _take_outputs(self, timeout: float | None, *, awaits_keyframe: bool = False) -> list[DecoderOutput]:
         """Run tasks until one returns frames. Returns an empty list at the end of the source.

@@ -21,6 +21,7 @@ from streamseg.core.events import (
     ShotLabel,
     ShotStart,
     ShotTag,
+    StreamDamage,
     StreamDiscontinuity,
     StreamDown,
     StreamEnd,
@@ -228,6 +229,9 @@ class ConsoleOutput:
             case StreamLoss():
                 note = f"{event.duration:.1f} s of video is missing"
                 yield _TableRow("loss", event.time - event.duration, event.time, note=note, style="yellow")
+            case StreamDamage():
+                note = f"{event.errors} decoding errors"
+                yield _TableRow("damage", event.start_time, event.time, note=note, style="yellow")
             case StreamEnd():
                 style = "red" if event.reason == "failed" else "green"
                 yield _TableRow(

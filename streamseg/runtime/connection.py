@@ -4,7 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 
-from streamseg.core.events import Event, FramePosition, StreamDiscontinuity, StreamLoss, StreamUp
+from streamseg.core.events import (
+    Event,
+    FramePosition,
+    StreamDamage,
+    StreamDiscontinuity,
+    StreamLoss,
+    StreamUp,
+)
 from streamseg.core.sources import LIVE_SCHEMES
 from streamseg.core.stats import StreamStats
 from streamseg.errors import InputError, SourceError
@@ -66,19 +73,23 @@ class SourceConnection:
 
     def iter_batches(self) -> Generator[EventBatch, None, str | None]:
         """Yield batches until the connection ends. Returns the error message if the source failed."""
+        failure = None
         try:
             with self._session.lock:
                 pipeline = self._session.ensure_pipeline()  # overlaps with the opening of the source
             if not self._stop_event.is_set() and self._reader.wait_for_first_frame():
                 yield from self._analyze_samples(pipeline)
         except SourceError as error:
-            return str(error)
+            failure = str(error)
         except InputError as error:
             raise InputError(f"{self._session.source.display}: {error}") from None
         finally:
             self.close()
             self._stats.up = False
-        return None
+        if self._reader.damage:
+            with self._session.lock:
+                yield self._session.create_batch(self._emit_damage(self._session.ensure_pipeline()))
+        return failure
 
     def _analyze_samples(self, pipeline: AnalysisPipeline) -> Iterator[EventBatch]:
         session, clock, origin = self._session, self._clock, pipeline.end
@@ -108,6 +119,7 @@ class SourceConnection:
                     events += pipeline.emit_event(
                         StreamLoss, sample.position, duration=round(reader.lost_seconds, 3)
                     )
+                events += self._emit_damage(pipeline)
                 self._stats.busy_since = time.monotonic()
                 events += pipeline.process_sample(sample)
                 signals = self._signals.take_signals(reader.timestamp, sample.position, sample.skipped)
@@ -122,6 +134,14 @@ class SourceConnection:
             with session.lock:
                 if events := emit_signal_events(pipeline, self._signals.take_remaining_signals()):
                     yield session.create_batch(events)
+
+    def _emit_damage(self, pipeline: AnalysisPipeline) -> list[Event]:
+        if not (span := self._reader.damage):
+            return []
+        start = span.start
+        return pipeline.emit_event(
+            StreamDamage, span.end, start_frame=start.frame, start_time=start.time, errors=span.error_count
+        )
 
     def _emit_stream_up(self, pipeline: AnalysisPipeline, position: FramePosition) -> list[Event]:
         frame_rate, start_timecode = self._reader.info.rate, self._reader.info.timecodes.format(0)

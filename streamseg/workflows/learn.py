@@ -15,7 +15,7 @@ from streamseg.core.tags import Codebook, ShotRecord, Tag, TagChange, normalize_
 from streamseg.errors import SourceError, UsageError
 from streamseg.runtime.resources import get_cpu_count
 from streamseg.workflows.codebook_builder import CodebookBuilder, Example
-from streamseg.workflows.shots import iter_file_batches
+from streamseg.workflows.shots import iter_readable_batches
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def extract_shots(source: Source, settings: Settings) -> list[ShotRecord]:
 
 
 def _collect_changes(source: Source, settings: Settings, thread_count: int) -> list[TagChange]:
-    batches = iter_file_batches(source, settings, thread_count)
+    batches = iter_readable_batches(source, settings, thread_count)
     return [change for batch in batches for change in batch.changes if isinstance(change, TagChange)]
 
 

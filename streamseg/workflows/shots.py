@@ -1,19 +1,22 @@
 """`shots`: analyses one file, and returns a record for each shot."""
 
+import logging
 import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from streamseg.core.events import ShotEnd, ShotLabel, ShotStart
+from streamseg.core.events import ShotEnd, ShotLabel, ShotStart, StreamEnd
 from streamseg.core.settings import Settings
 from streamseg.core.sources import Source
 from streamseg.core.tag_history import TagHistory
 from streamseg.core.tags import EventBatch, ShotRecord
-from streamseg.errors import UsageError
+from streamseg.errors import SourceError, UsageError
 from streamseg.imaging.downscaling import Float32Array
 from streamseg.runtime.resources import create_background_pool, get_cpu_count
 from streamseg.runtime.stream_worker import StreamWorker
 from streamseg.workflows.analyze import parse_arguments
+
+log = logging.getLogger(__name__)
 
 
 class Shot(NamedTuple):
@@ -43,15 +46,17 @@ class Shot(NamedTuple):
 def shots(source: str | os.PathLike[str], *, stream: str | None = None, **settings: Any) -> list[Shot]:
     """Return the shots of a file, with their tags after all merges. The arguments are those of `analyze`.
 
+    A damaged file gives the shots that were read, and a logged warning.
+
     Raises:
-        SourceError: The source failed or was read only in part.
+        SourceError: No frame of the source could be read.
         UsageError: The source is live, or the stream name or a setting is invalid.
     """
     history = TagHistory()
     starts, ends, sequences = dict[int, ShotStart](), list[ShotEnd](), dict[int, Float32Array]()
     labels: dict[int, ShotLabel] = {}
     parsed_source, validated = parse_arguments(source, stream, settings)
-    for batch in iter_file_batches(parsed_source, validated.updated(thumbnails=False), get_cpu_count()):
+    for batch in iter_readable_batches(parsed_source, validated.updated(thumbnails=False), get_cpu_count()):
         sequences |= {shot.shot: shot.sequence for shot in batch.changes if isinstance(shot, ShotRecord)}
         for event in batch.events:
             history.apply_event(event)
@@ -76,6 +81,19 @@ def iter_file_batches(source: Source, settings: Settings, thread_count: int) -> 
         if worker.is_live():
             raise UsageError(f"{source.display} is live; record a part of it first")
         yield from worker.iter_batches()
+
+
+def iter_readable_batches(source: Source, settings: Settings, thread_count: int) -> Iterator[EventBatch]:
+    """Like `iter_file_batches`, but a source that was read in part gives a warning instead of an error."""
+    has_ended = False
+    try:
+        for batch in iter_file_batches(source, settings, thread_count):
+            has_ended |= any(isinstance(event, StreamEnd) for event in batch.events)
+            yield batch
+    except SourceError as error:
+        if not has_ended:
+            raise
+        log.warning("%s; using the part that was read", error)
 
 
 def _create_shot(

@@ -22,9 +22,7 @@ def filter_cut_after_gap(before, after, gap_seconds):
             corruption=corruption
         )
         corruption_filter.observe(AnalysisFrame(FramePosition(number, time), thumbnail, Letterbox()))
-    assert corruption_filter.filter_boundaries([Boundary(FramePosition(2, gap_seconds), "cut")]) == []
-    assert corruption_filter.hold_start == FramePosition(2, gap_seconds)
-    boundaries = corruption_filter.flush()
+    boundaries = corruption_filter.filter_boundaries([Boundary(FramePosition(2, gap_seconds), "cut")])
     assert corruption_filter.hold_start is None
     return boundaries
 

@@ -139,3 +139,35 @@ def test_a_bad_setting_is_named():
         Segmenter(window=-1)
     with pytest.raises(InputError, match="profil"):
         analyze("any.mp4", profil="camera")
+
+
+def test_a_timestamp_jump_gives_the_events_of_a_spliced_transport_stream(frames, tmp_path):
+    times = [index / 25 + 60 * (index >= 100) for index in range(len(frames))]
+    video = write_video(tmp_path / "jump.ts", frames, times=times, options={"bf": "0"})
+    segmenter = Segmenter()
+    with av.open(video) as container:
+        events = [event for frame in container.decode(video=0) for event in segmenter.push(frame)]
+    events += segmenter.flush()
+    expected = [event for event in analyze(video) if event.type not in ("stream.up", "stream.end")]
+    assert [(e.type, e.frame, e.time) for e in events] == [(e.type, e.frame, e.time) for e in expected]
+    [discontinuity] = filter_events(events, "stream.discontinuity")
+    assert (discontinuity.frame, discontinuity.jump) == (100, pytest.approx(60))
+
+
+def test_a_pause_before_the_last_frame_is_counted_once(frames):
+    segmenter = Segmenter(allows_pauses=True)
+    for index, frame in enumerate(frames[:11]):
+        segmenter.push(frame, index / 25 + 60 * (index == 10))
+    assert filter_events(segmenter.flush(), "shot.end")[-1].time == pytest.approx(60.44)
+
+
+@pytest.mark.parametrize(
+    ("times", "indices"), [([0, 30, 60, 90], [None] * 4), ([0, 0.04, 0.08, 40], [0, 1, 2, 1000])]
+)
+def test_sparse_frames_keep_their_times(frames, times, indices):
+    segmenter = Segmenter()
+    events = [
+        e for t, index in zip(times, indices, strict=True) for e in segmenter.push(frames[0], t, index=index)
+    ]
+    assert not filter_events(events, "stream.discontinuity")
+    assert segmenter.end.time > times[-1]

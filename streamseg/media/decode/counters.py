@@ -8,12 +8,13 @@ class DecodeCounters:
 
     def __init__(self, stats: StreamStats) -> None:
         self._stats = stats
-        self.error_count = self.shed_count = 0
+        self.shed_count = 0
+        self.trailing_count = 0
+        """The packets after a recording's last frame that failed to decode."""
         self.keyframe_count = 0
         """The keyframe packets that a live stream's decoder has received."""
 
     def add_errors(self, count: int) -> None:
-        self.error_count += count
         self._stats.decode_errors += count
 
     def add_shed_frame(self) -> None:

@@ -14,7 +14,7 @@ class DecodeErrorMonitor:
         self._first_error_time = self._last_error_time = -math.inf
 
     def record_errors(self, now: float) -> None:
-        """Raise a SourceError if errors have recurred for the limit, with no intact frame between them."""
+        """Raise a SourceError if errors recur for the limit, with no error-free frame between them."""
         if now - self._last_error_time > _MAX_ERROR_INTERVAL_SECONDS:
             self._first_error_time = now
         self._last_error_time = now

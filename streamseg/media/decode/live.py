@@ -17,6 +17,7 @@ from streamseg.media.decode.error_monitor import DecodeErrorMonitor
 from streamseg.media.decode.output import DecoderOutput
 from streamseg.media.decode.sampling import SAMPLE_INTERVAL_SECONDS
 from streamseg.media.decode.shedding import LoadShedder
+from streamseg.media.demux.arrival_clock import ArrivalClock
 from streamseg.media.demux.bitstream import create_packet_classifier
 from streamseg.media.demux.loss import LossDetector
 from streamseg.media.demux.packets import VideoPacket
@@ -37,23 +38,23 @@ class _LiveDecoder:
         error_monitor: DecodeErrorMonitor | None,
     ) -> None:
         self._decoder, self._shedder, self._counters = decoder, shedder, counters
-        self._loss_detector, self._error_monitor = loss_detector, error_monitor
+        self.loss_detector, self._error_monitor = loss_detector, error_monitor
         self._pending_losses: deque[tuple[float, float]] = deque()  # (timestamp, lost seconds)
 
     def feed(self, packet: VideoPacket, arrival_time: float, utc: float) -> list[DecoderOutput]:
         decoder, error_count = self._decoder, self._decoder.total_error_count
         self._counters.keyframe_count += packet.is_keyframe
-        if self._loss_detector and packet.dts is not None:
+        if (loss_detector := self.loss_detector) and packet.dts is not None:
             timestamp = packet.dts * decoder.time_base
-            lost_seconds = self._loss_detector.measure_loss(timestamp, arrival_time, packet.is_corrupt)
+            lost_seconds = loss_detector.measure_loss(timestamp, arrival_time, packet.is_corrupt)
             if lost_seconds and decoder.has_started:
                 packet.is_corrupt = True  # so that the jump in content is neither a cut nor activity
                 self._pending_losses.append((timestamp, lost_seconds))
         outputs = self._shedder.feed(packet, arrival_time, utc)
         if self._error_monitor:
-            if outputs and outputs[-1].thumbnail.corruption is Corruption.NONE:
+            if outputs and outputs[-1].thumbnail.corruption is not Corruption.BROKEN:
                 self._error_monitor.record_intact_frame()
-            elif decoder.total_error_count > error_count:
+            elif decoder.total_error_count > error_count and not packet.is_corrupt:  # not packet loss
                 self._error_monitor.record_errors(arrival_time)
         return list(map(self._attach_loss, outputs)) if self._pending_losses else outputs
 
@@ -71,6 +72,7 @@ def iter_live_tasks(
     options: DecodeOptions,
     counters: DecodeCounters,
     error_monitor: DecodeErrorMonitor | None,
+    clock: ArrivalClock | None,
 ) -> Iterator[DecodeTask]:
     source_frames = options.source_frames and options.source_frames._replace(interval=0)  # no read-ahead
     options = options._replace(source_frames=source_frames)
@@ -81,12 +83,14 @@ def iter_live_tasks(
     decoder = Decoder(factory.configure_stream_context("SLICE", options.thread_count), factory, options)
     expected_lag = _HLS_SEGMENT_SECONDS if stream.container.format.name == "hls" else 0.0
     shedder = LoadShedder(decoder, create_packet_classifier(stream.codec_context), counters, expected_lag)
-    # MJPEG has arrival times as timestamps, so its gaps are jitter.
+    # Gaps between arrival times, which MJPEG has as timestamps, are jitter.
     loss_detector = None if stream.codec_context.codec.canonical_name == "mjpeg" else LossDetector()
     live_decoder = _LiveDecoder(decoder, shedder, counters, loss_detector, error_monitor)
     last_urgent_timestamp = -math.inf
     try:
         for packet in packets:
+            if clock and clock.is_active:
+                live_decoder.loss_detector = None
             # During sparse sampling, packets are decoded in batches, which keeps the CPU caches warm.
             timestamp = math.nan if packet.pts is None else packet.pts * decoder.time_base
             can_wait = decoder.is_sparse and abs(timestamp - last_urgent_timestamp) < SAMPLE_INTERVAL_SECONDS

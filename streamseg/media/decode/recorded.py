@@ -110,9 +110,11 @@ class RecordingScheduler:
             del batch[:], skipped_frames[:]
             return task
 
+        # Packets before the first keyframe give no frame.
+        is_complete = can_split and first_gop[0][1] is PacketType.RANDOM_ACCESS and not preroll
         with closing(DecoderPool(thread_count, create_context, is_cancelled)) as pool:
             gop_task = pool.submit(
-                GopTask(partial(create_decoder, preroll=preroll), checks_frame_count=False)
+                GopTask(partial(create_decoder, preroll=preroll), checks_frame_count=is_complete)
             )
             packet_count = 0
             try:
@@ -191,7 +193,9 @@ class RecordingScheduler:
         return output._replace(fetch=partial(self._fetcher.fetch_thumbnails, frames))
 
     def _report_remaining_errors(self) -> list[DecoderOutput]:
-        self._counters.add_errors(self._unreported.error_count)
+        _, skipped, error_count = self._unreported
+        self._counters.add_errors(error_count)
+        self._counters.trailing_count = len(skipped) if error_count else 0
         return []
 
 

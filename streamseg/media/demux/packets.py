@@ -1,6 +1,7 @@
 """Demuxing the video packets of a container, and detecting missing data."""
 
 import errno
+import time
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, cast
@@ -10,6 +11,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from streamseg.errors import SourceError
+from streamseg.media.demux.arrival_clock import ArrivalClock
 from streamseg.media.demux.consumers import PacketRoutes
 
 type VideoPacket = "av.Packet[VideoStream]"
@@ -35,7 +37,11 @@ def has_one_frame_per_packet(container: InputContainer, stream: VideoStream) -> 
 
 
 def iter_video_packets(
-    container: InputContainer, stream: VideoStream, is_cancelled: Callable[[], bool], routes: PacketRoutes
+    container: InputContainer,
+    stream: VideoStream,
+    is_cancelled: Callable[[], bool],
+    routes: PacketRoutes,
+    clock: ArrivalClock | None = None,
 ) -> Iterator[VideoPacket]:
     """Yield the packets of `stream`, then raise a SourceError if the container is truncated.
 
@@ -43,7 +49,7 @@ def iter_video_packets(
     `is_cancelled` is also checked while only audio arrives.
     """
     last_packets: dict[int, av.Packet[Any]] = {}
-    packets = _demux(container, stream, is_cancelled, routes, last_packets)
+    packets = _demux(container, stream, is_cancelled, routes, clock, last_packets)
     try:
         yield from (
             _clear_corruption_at_splices(packets) if container.format.name in ("mpegts", "hls") else packets
@@ -70,6 +76,7 @@ def _demux(
     stream: VideoStream,
     is_cancelled: Callable[[], bool],
     routes: PacketRoutes,
+    clock: ArrivalClock | None,
     last_packets: dict[int, av.Packet[Any]],
 ) -> Iterator[VideoPacket]:
     detects_gaps, end_offset, gap_bytes = container.format.name.startswith("matroska"), 0, 0
@@ -79,6 +86,8 @@ def _demux(
             return
         if not packet.size:
             continue
+        if clock and packet.stream_index == stream.index:
+            clock.correct_timestamps(packet, time.monotonic())
         for consumer in routes.get(packet.stream_index, ()):
             consumer.consume_packet(packet)
         if detects_gaps and packet.pos is not None:

@@ -20,7 +20,6 @@ _NOISE_FACTOR = 4.5  # times the median absolute difference: three standard devi
 _CHROMA_RATIO = 0.75  # of the luma threshold
 _SUBPIXEL_SHAKE = 0.12  # of the central difference
 _MAX_GAIN = 1.3
-_MIN_STEP_SECONDS = 0.2
 
 
 class BackgroundModel:
@@ -32,9 +31,8 @@ class BackgroundModel:
         self.frame = RegisteredFrame(luma, chroma, 1.0, 0.0)
         self.previous_luma, self.previous_chroma = luma, chroma
         self.threshold = _MAX_THRESHOLD
-        self._frame_count, self._step_seconds = 1, np.inf
         self.age = 1
-        """In frames, with those that idle GOPs would have given. A young model learns faster, objects too."""
+        """In frames. A young model learns faster, objects too."""
         self.absorb_cells(np.ones(GRID_SHAPE, np.bool))
 
     def subtract(self, luma: Float32Array, chroma: Float32Array) -> Mask:
@@ -53,9 +51,7 @@ class BackgroundModel:
 
     def learn(self, is_protected: Mask, seconds: float) -> None:
         """Learn from the current frame, except in the cells `is_protected`."""
-        self._step_seconds = min(self._step_seconds, max(seconds, _MIN_STEP_SECONDS))
-        self._frame_count += 1
-        self.age += max(1, round(seconds / self._step_seconds))
+        self.age += 1
         mean_rate = max(1 / self.age, min(0.5, seconds / _MEAN_SECONDS))
         sample_rate = max(_SAMPLE_COUNT / self.age, _SAMPLE_COUNT * seconds / _SAMPLE_SECONDS)
         frame, weights = self.frame, np.where(is_protected, np.float32(0), np.float32(mean_rate))
@@ -63,7 +59,7 @@ class BackgroundModel:
         for plane, mean in zip(frame.chroma, self.chroma, strict=True):
             _blend_plane(plane, weights, mean)
         step = max(1, round(1 / sample_rate))
-        _insert_samples(frame.luma, frame.chroma, is_protected, step, self._frame_count, self._samples)
+        _insert_samples(frame.luma, frame.chroma, is_protected, step, self.age, self._samples)
         if not 1 / _MAX_GAIN < frame.gain < _MAX_GAIN:
             self._rescale(frame.gain)
 
