@@ -30,12 +30,7 @@ def _get_frame_age_seconds(stats: StreamStats) -> float | None:
 
 
 def _get_decoded_ratio(stats: StreamStats) -> float | None:
-    """Idle frames are counted before they are read."""
-    return (
-        max(0.0, 1 - (stats.frames_idle + stats.frames_shed) / stats.frames_read)
-        if stats.frames_read
-        else None
-    )
+    return max(0.0, 1 - stats.frames_shed / stats.frames_read) if stats.frames_read else None
 
 
 _GAUGES: list[_MetricDefinition] = [
@@ -48,12 +43,11 @@ _GAUGES: list[_MetricDefinition] = [
         "Time from the newest frame's arrival until it was analysed.",
         lambda stats: stats.delay,
     ),
-    ("decoded_ratio", "Fraction of the frames that were neither idle nor shed.", _get_decoded_ratio),
+    ("decoded_ratio", "Fraction of the frames that were not shed.", _get_decoded_ratio),
     ("background_jobs", "Windows queued for re-segmentation.", lambda stats: stats.background_backlog),
 ]
 _COUNTERS: list[_MetricDefinition] = [
     ("frames_read", "Frames read from the source.", lambda stats: stats.frames_read),
-    ("frames_idle", "Frames of idle GOPs, which were not decoded.", lambda stats: stats.frames_idle),
     ("frames_shed", "Frames dropped because the analysis lagged.", lambda stats: stats.frames_shed),
     (
         "windows_coarsened",
