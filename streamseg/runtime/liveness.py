@@ -3,12 +3,13 @@
 import math
 import threading
 import time
+from contextlib import closing
 
 from streamseg.core.settings import Settings
 from streamseg.core.sources import HTTP_SCHEMES, LIVE_SCHEMES, Source
 from streamseg.errors import SourceError
 from streamseg.media.demux.inputs import UnsupportedSourceError
-lazy from streamseg.media.demux.container import open_container, read_video_info
+lazy from streamseg.media.demux.container import iter_containers
 
 _FILE_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mxf", ".mpg")
 _POLL_INTERVAL_SECONDS = 0.01
@@ -49,8 +50,9 @@ class LivenessProbe:
 
     def _probe_source(self) -> None:
         try:
-            with open_container(self._source, self._settings) as container:
-                self._result = read_video_info(container).duration is None
+            with closing(iter_containers(self._source, self._settings)) as containers:
+                _, info = next(containers)
+                self._result = info.duration is None
         except UnsupportedSourceError:
             self._result = False  # the one connection reports the cause
         except SourceError:

@@ -31,13 +31,16 @@ from streamseg.media.demux.programs import describe_multiplex, filter_selected, 
 from streamseg.media.demux.segment_dates import SegmentDates
 from streamseg.media.demux.splices import TransportStreamSplitter
 from streamseg.media.demux.timing import read_frame_rate
+lazy from streamseg.media.demux.hls import HlsLoader
+lazy from streamseg.media.demux.hls_fetcher import HlsFetcher
 lazy from streamseg.media.demux.http_client import HttpClient
 lazy from streamseg.media.demux.http_source import create_http_input
 lazy from streamseg.media.demux.tls import diagnose_tls, open_ffmpeg_tls_options
 lazy from streamseg.media.demux.tunnel import start_tunnel
+lazy from streamseg.media.demux.udp import open_udp_input
 
 # A network source must not use the `file` protocol, which a playlist could request. httpx fetches HTTP.
-_PROTOCOLS = {"file": "file,crypto", "pipe": "none", "http": "none", "https": "none"}
+_PROTOCOLS = {"file": "file", "pipe": "none", "http": "none", "https": "none"}
 _NETWORK_PROTOCOLS = "httpproxy,tls,tcp,udp,rtp,srtp,rtmp,rtmps"
 _TLS_SCHEMES = ("https", "rtsps", "rtmps")
 _OPTIONS = {
@@ -46,7 +49,6 @@ _OPTIONS = {
     "rtsps": {"allowed_media_types": "video"},
     # By default FFmpeg probes five seconds for an audio stream, which a camera may not have.
     **{scheme: {"analyzeduration": "1000000"} for scheme in ("rtmp", "rtmps")},
-    "udp": {"overrun_nonfatal": "1", "buffer_size": "4194304"},
 }
 # FFmpeg would render text files as terminal art.
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
@@ -94,9 +96,9 @@ def open_container(source: Source, settings: Settings | None = None) -> Generato
 def iter_containers(
     source: Source, settings: Settings | None = None, cursor: PlaylistCursor | None = None
 ) -> Generator[tuple[InputContainer, VideoInfo]]:
-    """Yield containers, each open until the next. Only concatenated transport streams have several.
+    """Yield containers, each open until the next. HLS and joined transport streams may have several.
 
-    After the last, raises a SourceError if part of an HTTP source could not be fetched. Pass the same
+    After the last, raises a SourceError if part of an HTTP or HLS source could not be fetched. Pass the same
     `cursor` for every connection of a live stream.
     """
     settings = settings or Settings()
@@ -105,15 +107,11 @@ def iter_containers(
     if source.scheme != "pipe":
         with _open_source(source, settings, cursor or PlaylistCursor()) as (container, demuxer_input):
             info, file = read_video_info(container), source.locations[0]
-            if hls := demuxer_input.hls:
-                info = info._replace(
-                    duration=None if hls.is_live else info.duration,
-                    is_continuous=hls.is_continuous,
-                    start_seconds=hls.start_seconds,
-                    segment_dates=hls.segment_dates,
-                )
             if container.format.name != "mpegts" or source.is_network or not Path(file).is_file():
-                yield container, info
+                if demuxer_input.hls:
+                    yield from _iter_hls_periods(source, settings, demuxer_input.hls, container)
+                else:
+                    yield container, info
                 if error := demuxer_input.get_error():
                     raise error
                 return
@@ -127,22 +125,42 @@ def iter_containers(
                 return
 
 
+def _iter_hls_periods(
+    source: Source, settings: Settings, hls: HlsLoader, container: InputContainer
+) -> Generator[tuple[InputContainer, VideoInfo]]:
+    """`container` is the first period's."""
+    while True:
+        with container:
+            info = read_video_info(container)._replace(
+                duration=hls.duration,
+                is_continuous=hls.is_continuous,
+                start_seconds=hls.start_seconds,
+                segment_dates=hls.segment_dates,
+            )
+            yield container, info
+        if (demuxer_input := hls.create_next_input()) is None:
+            return
+        container = _open_demuxer(source, settings, demuxer_input)
+
+
 @contextmanager
 def _open_source(
     source: Source, settings: Settings, cursor: PlaylistCursor
 ) -> Generator[tuple[InputContainer, DemuxerInput]]:
     if settings.tls_fingerprint and source.is_network and source.scheme not in _TLS_SCHEMES:
         raise UnsupportedSourceError(f"tls_fingerprint is set, but {source.scheme}:// does not use TLS")
+    timeout = settings.timeout + _GRACE_SECONDS
     with ExitStack() as stack:
         if source.scheme in HTTP_SCHEMES:
-            client = stack.enter_context(
-                closing(HttpClient(source, settings, settings.timeout + _GRACE_SECONDS))
-            )
+            client = stack.enter_context(closing(HttpClient(source, settings, timeout)))
             inputs: Iterable[DemuxerInput] = [create_http_input(client, source, settings, cursor)]
+        elif source.scheme == "udp":
+            udp_input = open_udp_input(source.locations[0], timeout, is_multiplex=bool(settings.program))
+            inputs = [stack.enter_context(udp_input)]
         elif source.is_network:
             inputs = (_create_url_input(source, location, settings, stack) for location in source.locations)
         else:
-            inputs = [_create_file_input(source.locations[0])]
+            inputs = [_create_file_input(source.locations[0], settings, cursor)]
         for demuxer_input in inputs:
             try:
                 container = _open_demuxer(source, settings, demuxer_input)
@@ -155,7 +173,7 @@ def _open_source(
         raise SourceError(cause)
 
 
-def _create_file_input(location: str) -> DemuxerInput:
+def _create_file_input(location: str, settings: Settings, cursor: PlaylistCursor) -> DemuxerInput:
     path = Path(location)
     try:
         if sequence := create_sequence_input(path):
@@ -168,6 +186,9 @@ def _create_file_input(location: str) -> DemuxerInput:
         raise SourceError(format_ffmpeg_error(error)) from None
     if path.suffix.lower() == ".mpd":
         raise UnsupportedSourceError(DASH_MESSAGE)
+    if path.suffix.lower() in (".m3u8", ".m3u"):
+        playlist = HlsFetcher(None).fetch_playlist(location)
+        return HlsLoader(None, playlist, settings, cursor).create_first_input()
     return DemuxerInput(f"file:{location}")  # otherwise a colon in a name is parsed as a protocol
 
 

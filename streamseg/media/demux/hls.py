@@ -1,36 +1,42 @@
-"""Fetches everything that FFmpeg's HLS demuxer opens, so that no failure is silent or fatal."""
+"""Serves everything that FFmpeg's HLS demuxer opens, so that no failure is silent or fatal."""
 
-import time
 from io import BytesIO
 
-lazy from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-lazy from cryptography.hazmat.primitives.padding import PKCS7
-
+from streamseg.core.settings import Settings
 from streamseg.errors import SourceError
-from streamseg.media.demux.http_client import HttpClient, iter_body, join_chunks
-from streamseg.media.demux.playlist import (
-    END_TAG,
-    MediaPlaylist,
-    PlaylistCursor,
-    parse_media_playlist,
-    select_variant,
-)
-from streamseg.media.demux.segment_dates import SegmentDates
+from streamseg.media.demux.hls_fetcher import HlsFetcher
+from streamseg.media.demux.hls_renditions import AudioRendition, Rendition
+from streamseg.media.demux.http_client import HttpClient
+from streamseg.media.demux.inputs import DemuxerInput
+from streamseg.media.demux.playlist import Playlist, PlaylistCursor, Segment
+from streamseg.media.demux.segment_dates import SegmentDates, read_first_packet
 
-_RETRY_DELAYS_SECONDS = (0.2, 0.8)
 _MAX_CONSECUTIVE_FAILURES = 3
-_ENCRYPTED_PREFIX = "crypto+"
+_LIVE_START_SEGMENTS = 3  # RFC 8216, 6.3.3
+_ALIGNMENT_TOLERANCE_SECONDS = 0.1
+_URL_PREFIX = "http://hls.invalid/"  # never requested: FFmpeg checks the scheme, then calls `open_url`
+_OPTIONS = {
+    "protocol_whitelist": "none",
+    "live_start_index": "0",
+    "extension_picky": "0",
+    # FFmpeg's connection reuse works only with its own HTTP client, and can abort the process.
+    "http_persistent": "0",
+    "http_multiple": "0",
+}
 
 
 class HlsLoader:
-    """`open_url` is PyAV's `io_open`. It cannot raise through FFmpeg, so a failure sets `error`."""
+    """`open_url` is PyAV's `io_open`. It cannot raise through FFmpeg, so a failure sets `error`.
+
+    `playlist` is the source's. `client` is None if it is a local file.
+    """
 
     def __init__(
-        self, client: HttpClient, body: bytes, base_url: str, cursor: PlaylistCursor, *, is_live: bool
+        self, client: HttpClient | None, playlist: Playlist, settings: Settings, cursor: PlaylistCursor
     ) -> None:
-        self._client, self._cursor = client, cursor
+        self._cursor = cursor
         cursor.connection_count += 1
-        cursor.is_live |= is_live
+        cursor.is_live |= bool(settings.live and client)
         self._connection_number = cursor.connection_count
         self.error: SourceError | None = None
         self.start_seconds = 0.0
@@ -38,129 +44,146 @@ class HlsLoader:
         self.segment_dates = SegmentDates()
         self._has_stopped = self._has_video = False
         self._missing_count = self._consecutive_failures = 0
-        text = _decode_text(body)
-        if variant := select_variant(text, base_url):
-            self.master_text, self._video_url = variant
-            self._video = self._fetch_playlist(self._video_url)
-        else:
-            self._video_url, self._video = base_url.partition("#")[0], parse_media_playlist(text, base_url)
-            self.master_text = f"#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1\n{self._video_url}\n"
-        self._is_video_prefetched = True
-        self._audio_playlists: dict[str, MediaPlaylist] = {}
-        cursor.update_playlist(self._video)
-        if max(self._video.segments, default=-1) < cursor.next_sequence:
-            has_ended = self._video.has_ended and cursor.is_live
-            raise SourceError(
-                "the live playlist has ended" if has_ended else "the playlist has no new segment"
+        fetcher, variant = HlsFetcher(client), playlist.select_variant() if playlist.variants else {}
+        url = fetcher.resolve_uri(variant["URI"], playlist.url) if variant else playlist.url
+        self._video = Rendition(fetcher, url, playlist.variables)
+        self._audio = [
+            AudioRendition(
+                HlsFetcher(client), fetcher.resolve_uri(audio["URI"], playlist.url), playlist.variables
             )
+            for audio in playlist.select_audio_renditions(variant, max(settings.audio_tracks or [0]))
+        ]
+        self._video.playlist = playlist = self._video.fetch_playlist() if variant else playlist
+        cursor.update_playlist(playlist, lambda segment: self._fetch_checksum(segment, playlist.url))
+        self.duration = None if self.is_live else playlist.duration or None
+        has_periods = any(segment.starts_period for segment in playlist.segments.values())
+        self.is_continuous = not (self.is_live or has_periods)
+        """Whether every timestamp step is elapsed time, however long."""
 
     @property
     def is_live(self) -> bool:
         return self._cursor.is_live
 
-    @property
-    def is_continuous(self) -> bool:
-        """Whether every timestamp step is elapsed time, however long."""
-        return not self.is_live and not self._video.has_discontinuities
+    def create_first_input(self) -> DemuxerInput:
+        playlist, sequence = self._video.playlist, self._cursor.next_sequence
+        if not playlist.has_ended:
+            sequence = max(sequence, max(playlist.segments, default=0) + 1 - _LIVE_START_SEGMENTS)
+        if demuxer_input := self._create_input(sequence):
+            return demuxer_input
+        has_ended = playlist.has_ended and self.is_live
+        raise SourceError("the live playlist has ended" if has_ended else "the playlist has no new segment")
 
-    def open_url(self, url: str, _flags: int, options: dict[str, str]) -> BytesIO:
+    def create_next_input(self) -> DemuxerInput | None:
+        """Call when a period has been demuxed. Returns None if it was the last."""
+        sequence = self._video.end_sequence
+        return None if self._has_stopped or sequence is None else self._create_input(sequence)
+
+    def _create_input(self, first_sequence: int) -> DemuxerInput | None:
+        video, playlist = self._video, self._video.playlist
+        segments = (s for s in playlist.segments.values() if s.sequence >= first_sequence and not s.is_gap)
+        if (segment := next(segments, None)) is None:
+            return None
+        try:
+            video.start_period(segment, video.fetch_initialization(segment, playlist.url))
+        except SourceError as error:
+            raise SourceError(f"an initialization section could not be read: {error}") from None
+        self.segment_dates.is_mp4 = bool(video.initialization_section)
+        lines = [
+            f'#EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID="audio",NAME="{index}",URI="{_URL_PREFIX}{index}"'
+            for index, audio in enumerate(self._audio, 1)
+            if audio.join_period(playlist, segment)
+        ]
+        lines = ["#EXTM3U", *lines, '#EXT-X-STREAM-INF:BANDWIDTH=1,AUDIO="audio"', f"{_URL_PREFIX}0", ""]
+        return DemuxerInput(BytesIO("\n".join(lines).encode()), _OPTIONS, "hls", lambda: self.error, self)
+
+    def open_url(self, url: str, _flags: int, _options: dict[str, str]) -> BytesIO:
+        index, *path = url.removeprefix(_URL_PREFIX).split("/")
+        rendition = [self._video, *self._audio][int(index)]
         if self._cursor.connection_count != self._connection_number:  # this connection was abandoned
             self._has_stopped = True
-        is_playlist = url == self._video_url or f'URI="{url}"' in self.master_text
-        if not self._has_stopped:
-            try:
-                return BytesIO(self._load_playlist(url) if is_playlist else self._load_media(url, options))
-            except SourceError as error:
-                self.error, self._has_stopped = self.error or error, True
-        if not is_playlist:
-            return BytesIO()
-        playlist = self._video if url == self._video_url else self._audio_playlists.get(url, MediaPlaylist())
-        return BytesIO(f"{playlist.text}{END_TAG}\n".encode())
-
-    def _load_playlist(self, url: str) -> bytes:
-        if url != self._video_url:
-            self._audio_playlists[url] = self._fetch_playlist(url)
-            return self._audio_playlists[url].text.encode()
-        if not self._is_video_prefetched:
-            playlist = self._fetch_playlist(url)
-            if self._cursor.connection_count != self._connection_number:
-                raise SourceError("the connection was replaced")
-            if self._cursor.update_playlist(playlist):
-                raise SourceError("the playlist was restarted")
-            self._video = playlist
-        self._is_video_prefetched = False
-        return self._video.text.encode()
-
-    def _load_media(self, url: str, options: dict[str, str]) -> bytes:
-        """Load a segment, an initialization section or a key."""
-        address, _, fragment = url.removeprefix(_ENCRYPTED_PREFIX).partition("#")
-        if not fragment.isdecimal() or f"{address}#{fragment}\n" not in self._video.text:
-            data = self._fetch_media(url, options)
-            if data[4:8] == b"ftyp" and f'URI="{address}"' in self._video.text:
-                self.segment_dates.initialization_section = data
-            return data
-        sequence = int(fragment)
-        segment = self._video.segments[sequence]
-        if segment.is_gap or (self.is_live and sequence < self._cursor.next_sequence):
-            return b""
-        if self.is_live:
-            self._cursor.next_sequence = sequence + 1
+        is_past_video = self._video.is_exhausted and self._has_reached(rendition, self._video)
+        if self._has_stopped or is_past_video:
+            rendition.end_period()
         try:
-            data = self._fetch_media(url, options)
+            data = self._load_path(rendition, path)
         except SourceError as error:
-            self._skip_segment(sequence, error)
-            return b""
-        self._has_video, self._consecutive_failures = True, 0
-        self.segment_dates.add_segment(data, segment.utc)
+            self.error, self._has_stopped, data = self.error or error, True, b""
+            rendition.end_period()
+        return BytesIO(data if path else rendition.render_playlist(url).encode())
+
+    @staticmethod
+    def _has_reached(rendition: Rendition, other: Rendition) -> bool:
+        return rendition.elapsed_seconds >= other.elapsed_seconds - _ALIGNMENT_TOLERANCE_SECONDS
+
+    def _load_path(self, rendition: Rendition, path: list[str]) -> bytes:
+        segments = rendition.playlist.segments
+        match path:
+            case [] if rendition.is_rendered and rendition.end_sequence is None:
+                if isinstance(rendition, AudioRendition):
+                    rendition.reload_playlist()
+                else:
+                    self._reload_video()
+            case ["initialization"]:
+                return rendition.initialization_section
+            case _ if rendition.is_exhausted:  # FFmpeg may have listed segments beyond the period's end
+                pass
+            case ["key", sequence] if key := segments[int(sequence)].resource.key:
+                return rendition.fetcher.fetch_key(key, rendition.playlist.url)
+            case ["segment", sequence]:
+                if isinstance(rendition, AudioRendition):
+                    return rendition.load_segment(segments[int(sequence)])
+                return self._load_video(segments[int(sequence)])
+        return b""
+
+    def _reload_video(self) -> None:
+        playlist = self._video.fetch_playlist()
+        if self._cursor.connection_count != self._connection_number:
+            raise SourceError("the connection was replaced")
+        if self._cursor.update_playlist(
+            playlist, lambda segment: self._fetch_checksum(segment, playlist.url)
+        ):
+            raise SourceError("the playlist was restarted")
+        self._video.playlist = playlist
+
+    def _fetch_checksum(self, segment: Segment, base_url: str) -> int:
+        data = self._video.fetcher.fetch_resource(segment.resource, base_url, segment.sequence)
+        return read_first_packet(self._video.fetch_initialization(segment, base_url), data).checksum
+
+    def _load_video(self, segment: Segment) -> bytes:
+        video, data = self._video, b""
+        if self.is_live:
+            self._cursor.next_sequence = segment.sequence + 1
+        try:
+            data = b"" if segment.is_gap else video.fetch_segment(segment)
+        except SourceError as error:
+            self._skip_segment(segment, error)
+        if data:
+            packet = read_first_packet(video.initialization_section, data)
+            if packet.is_keyframe and video.elapsed_seconds and self._has_audio_recovered(segment):
+                video.end_period()  # a demuxer cannot add a rendition
+                return b""
+            self._has_video, self._consecutive_failures = True, 0
+            self._cursor.record_checksum(segment.sequence, packet.checksum)
+            self.segment_dates.add_segment(packet.pts, segment.utc)
+        video.advance_past(segment)
         return data
 
-    def _skip_segment(self, sequence: int, cause: SourceError) -> None:
+    def _has_audio_recovered(self, segment: Segment) -> bool:
+        video = self._video
+        return any(
+            audio.is_exhausted
+            and self._has_reached(video, audio)
+            and audio.probe_recovery(video.playlist, segment)
+            for audio in self._audio
+        )
+
+    def _skip_segment(self, segment: Segment, cause: SourceError) -> None:
         """Record a missing segment. Raises if reading cannot continue with correct times."""
         self._missing_count += 1
         self._consecutive_failures += 1
         others = f", nor {self._missing_count - 1} before it" if self._missing_count > 1 else ""
-        self.error = SourceError(f"segment {sequence} could not be read{others}: {cause}")
+        self.error = SourceError(f"segment {segment.sequence} could not be read{others}: {cause}")
         if not self.is_continuous or self._consecutive_failures >= _MAX_CONSECUTIVE_FAILURES:
             raise self.error
         if not self._has_video:
-            self.start_seconds += self._video.segments[sequence].duration
-
-    def _fetch_playlist(self, url: str) -> MediaPlaylist:
-        body, base_url = self._fetch_with_retries(url)
-        return parse_media_playlist(_decode_text(body), base_url)
-
-    def _fetch_media(self, url: str, options: dict[str, str]) -> bytes:
-        span = range(int(options["offset"]), int(options["end_offset"])) if "end_offset" in options else None
-        data, _ = self._fetch_with_retries(url.removeprefix(_ENCRYPTED_PREFIX).partition("#")[0], span)
-        return _decrypt_segment(data, options) if url.startswith(_ENCRYPTED_PREFIX) else data
-
-    def _fetch_with_retries(self, url: str, span: range | None = None) -> tuple[bytes, str]:
-        for delay in _RETRY_DELAYS_SECONDS:
-            try:
-                return self._fetch_body(url, span)
-            except SourceError:
-                time.sleep(delay)
-        return self._fetch_body(url, span)
-
-    def _fetch_body(self, url: str, span: range | None) -> tuple[bytes, str]:
-        """Return the bytes at the offsets in `span`, or all, and the URL after redirects."""
-        response = self._client.open_response(url, f"{span.start}-{span.stop - 1}" if span else None)
-        body = join_chunks(iter_body(response))
-        if span and "Content-Range" not in response.headers:
-            body = body[span.start : span.stop]
-        if not body:
-            raise SourceError("the response is empty")
-        return body, str(response.url)
-
-
-def _decode_text(body: bytes) -> str:
-    return body.decode("utf-8-sig", "replace")
-
-
-def _decrypt_segment(data: bytes, options: dict[str, str]) -> bytes:
-    key, iv = bytes.fromhex(options["key"]), bytes.fromhex(options["iv"])
-    decryptor, unpadder = Cipher(algorithms.AES(key), modes.CBC(iv)).decryptor(), PKCS7(128).unpadder()
-    try:
-        return unpadder.update(decryptor.update(data) + decryptor.finalize()) + unpadder.finalize()
-    except ValueError:
-        raise SourceError("its AES-128 key does not decrypt it") from None
+            self.start_seconds += segment.duration

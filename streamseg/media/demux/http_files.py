@@ -8,25 +8,9 @@ import httpx
 
 from streamseg.errors import SourceError
 from streamseg.media.demux.http_client import HttpClient, iter_body, join_chunks
+from streamseg.media.demux.inputs import ChunkFile
 
 _SNAPSHOT_INTERVAL_SECONDS = 0.5
-
-
-class ChunkFile:
-    """Returns data as soon as it arrives. Reports the end of the file after an error."""
-
-    def __init__(self, chunks: Iterator[bytes], name: str) -> None:
-        self.name = name
-        self.error: SourceError | None = None
-        self._chunks, self._buffer = chunks, b""
-
-    def read(self, size: int) -> bytes:
-        try:
-            self._buffer = self._buffer or next(filter(None, self._chunks), b"")
-        except SourceError as error:
-            self.error = error
-        data, self._buffer = self._buffer[:size], self._buffer[size:]
-        return data
 
 
 class RangeFile(ChunkFile):

@@ -1,7 +1,6 @@
 """Identifies what an HTTP source serves: HLS, MJPEG, a JPEG snapshot, a file or another stream."""
 
 from collections.abc import Iterator
-from io import BytesIO
 from itertools import chain
 
 import httpx
@@ -10,14 +9,12 @@ from streamseg.core.settings import Settings
 from streamseg.core.sources import Source
 from streamseg.media.demux.hls import HlsLoader
 from streamseg.media.demux.http_client import HttpClient, iter_body, join_chunks
-from streamseg.media.demux.http_files import ChunkFile, RangeFile, iter_snapshot_parts
-from streamseg.media.demux.inputs import DASH_MESSAGE, DemuxerInput, UnsupportedSourceError
-from streamseg.media.demux.playlist import PlaylistCursor
+from streamseg.media.demux.http_files import RangeFile, iter_snapshot_parts
+from streamseg.media.demux.inputs import DASH_MESSAGE, ChunkFile, DemuxerInput, UnsupportedSourceError
+from streamseg.media.demux.playlist import PlaylistCursor, parse_playlist
 
 _HEAD_BYTES = 512
 _JPEG_SIGNATURE = b"\xff\xd8\xff"
-# FFmpeg's connection reuse works only with its own HTTP client, and can abort the process.
-_HLS_OPTIONS = {"http_persistent": "0", "http_multiple": "0", "extension_picky": "0"}
 # MJPEG has no timestamps, and FFmpeg would assume 25 fps.
 _MJPEG_OPTIONS = {"use_wallclock_as_timestamps": "1", "analyzeduration": "1"}
 
@@ -32,8 +29,8 @@ def create_http_input(
     chunks = chain([head], body)
     text = head.removeprefix(b"\xef\xbb\xbf").lstrip()
     if text.startswith(b"#EXTM3U"):
-        hls = HlsLoader(client, join_chunks(chunks), str(response.url), cursor, is_live=bool(settings.live))
-        return DemuxerInput(BytesIO(hls.master_text.encode()), _HLS_OPTIONS, "hls", lambda: hls.error, hls)
+        playlist = parse_playlist(chunks, str(response.url))
+        return HlsLoader(client, playlist, settings, cursor).create_first_input()
     if content_type.startswith("application/dash+xml") or (text.startswith(b"<") and b"<MPD" in text):
         raise UnsupportedSourceError(DASH_MESSAGE)
     is_jpeg = head.startswith(_JPEG_SIGNATURE)
