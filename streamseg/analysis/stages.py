@@ -101,10 +101,11 @@ class AnalysisStages:
         self.labeller: Labeller | None = None
         if (text_model := load_text_model(settings)) is not None:
             self.labeller = Labeller(self.emitter, text_model, settings, activity, waits=runner.waits)
+        tags = create_clusterer("t", "c", SequenceMetric.from_descriptor(descriptor, settings.tag_radius))
         self.shots = ShotTracker(
             self.emitter,
-            ShotFeatures(descriptor, runner, mask),
-            create_clusterer("t", "c", SequenceMetric.from_descriptor(descriptor, settings.tag_radius)),
+            ShotFeatures(descriptor, runner, mask, tags.find_min_width()),
+            tags,
             encode_thumbnail,
             first_shot=state.shot,
             earlier_shots=learned.shots if learned else (),

@@ -45,8 +45,15 @@ class OnlineClusterer:
         self._use_counter = max((tag.seen for tag in self.learned.values()), default=0)
         self.refits: JobQueue[Refit] = JobQueue(runner, "refitting a tag")
 
-    def match(self, sequence: Float32Array, max_radius: float = math.inf) -> TagMatch:
-        return self._matcher.decide(sequence, max_radius=max_radius).match
+    def match(
+        self, sequence: Float32Array, max_radius: float = math.inf, unmasked: Float32Array | None = None
+    ) -> TagMatch:
+        return self._matcher.decide(sequence, None, max_radius, unmasked).match
+
+    def find_min_width(self) -> int | None:
+        """Return the width of the narrowest stored vectors, or None if there are no tags."""
+        tags = (*self.learned.values(), *self._matcher.fixed.values())
+        return min((tag.centroid.shape[1] for tag in tags), default=None)
 
     def learn(
         self,
@@ -59,14 +66,16 @@ class OnlineClusterer:
         provisional_id: str | None = None,
         excluded_id: str | None = None,
         max_radius: float = math.inf,
+        unmasked: Float32Array | None = None,
     ) -> TagMatch:
         """Match `sequence`, and update or create its tag.
 
         A `count` of 0 is for a shot that is still open. `provisional_id` is the tag that it then created.
-        `excluded_id`, which applies without `provisional_id`, is a tag that must not match.
+        `excluded_id`, which applies without `provisional_id`, is a tag that must not match. `unmasked` is as
+        for `TagMatcher.decide`.
         """
         provisional = self.learned.get(provisional_id or "")
-        decision = self._matcher.decide(sequence, provisional_id or excluded_id, max_radius)
+        decision = self._matcher.decide(sequence, provisional_id or excluded_id, max_radius, unmasked)
         self._use_counter += 1
         prototype = shrink_to_mean(sequence)
         if provisional and (decision.match.id is None or self.learned.is_curated(provisional)):

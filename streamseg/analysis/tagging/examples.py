@@ -60,20 +60,24 @@ class ExampleMatcher:
         self._max_distances = metric.radius * np.array(list(map(_get_max_distance_ratio, self._examples)))
         self.sequences = [example.sequence for example in self._examples if not example.is_negative]
 
-    def match(self, sequence: Float32Array, max_radius: float = np.inf) -> ExampleMatch | None:
+    def match(
+        self, sequence: Float32Array, max_radius: float = np.inf, unmasked: Float32Array | None = None
+    ) -> ExampleMatch | None:
         """Return the tag of the nearest example, or None if it is too far or a competitor is almost as near.
 
         The competitors are the other names' examples and the negative examples that apply to its name.
-        `max_radius` is the limit that the distances across recent cuts set.
+        `max_radius` is the limit that the distances across recent cuts set. `unmasked` is as for
+        `SequenceMetric.measure`.
         """
         if not self.sequences:
             return None
-        setup_distances = self._metric.measure(shrink_to_mean(sequence), self._shrunken)
+        unmasked_query = None if unmasked is None else shrink_to_mean(unmasked)
+        setup_distances = self._metric.measure(shrink_to_mean(sequence), self._shrunken, unmasked_query)
         limit = max(_CONTRAST_FRACTION * max_radius, _SAME_SETUP_RATIO * self._metric.radius)
         candidates = np.flatnonzero(setup_distances <= np.minimum(self._max_distances, limit))
         if not len(candidates):
             return None
-        distances = self._metric.measure(sequence, [example.sequence for example in self._examples])
+        distances = self._metric.measure(sequence, [example.sequence for example in self._examples], unmasked)
         best = candidates[distances[candidates].argmin()]
         example = self._examples[best]
         competitors = [index for index, other in enumerate(self._examples) if _is_competitor(other, example)]

@@ -9,6 +9,8 @@ from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from streamseg.algorithms.reduction import RollingSegment
 from streamseg.algorithms.validation import require_finite
 from streamseg.analysis.jobs import INLINE_RUNNER, JobRunner
@@ -49,8 +51,21 @@ class _Embedding(NamedTuple):
 
 
 class ShotFeatures:
-    def __init__(self, descriptor: Descriptor, runner: JobRunner, mask: IgnoreMask | None = None) -> None:
-        self._descriptor = descriptor
+    """`stored_width` is that of the narrowest stored tag.
+
+    If it is less than the descriptor's, the tag is its predecessor's, which masked nothing. That many values
+    of the unmasked frame's vector are then appended to each vector.
+    """
+
+    def __init__(
+        self,
+        descriptor: Descriptor,
+        runner: JobRunner,
+        mask: IgnoreMask | None = None,
+        stored_width: int | None = None,
+    ) -> None:
+        self._descriptor, self._stored_width = descriptor, stored_width
+        self._width = 0  # of the descriptor's vectors, once it has returned one
         self._needs_detail = get_descriptor_detail_request(descriptor) is not None
         self.ignored_regions = mask.regions if mask else ()
         self._overlays = OverlayDetector()
@@ -97,15 +112,13 @@ class ShotFeatures:
         self._embed_first_frame(start)
 
     def get_partial_sequence(self) -> Float32Array | None:
-        segment = self._segment
-        if not segment:
-            segment = RollingSegment()
-            for embedding in self._pending:
-                if self._hold_start and embedding.frame.position.frame >= self._hold_start.frame:
-                    break
-                if (vector := self._get_vector(embedding)) is not None:
-                    segment.add(vector)
-        return segment.reduced(REGION_COUNT) if segment else None
+        sequence = self._reduce_embeddings()
+        return None if sequence is None else np.ascontiguousarray(sequence[:, : self._width])
+
+    def get_unmasked_sequence(self) -> Float32Array | None:
+        """The open or just finished shot's sequence for the predecessor's tags. None if there are none."""
+        sequence = self._reduce_embeddings() if self._needs_unmasked_vector() else None
+        return None if sequence is None else sequence[:, self._width :]
 
     def finish_shot(self, end: FramePosition, transition_frames: int) -> Float32Array | None:
         """The finished shot's sequence. A transition's frames are not part of it."""
@@ -119,7 +132,21 @@ class ShotFeatures:
             embedding = self._pending.popleft()
             if frame_number < end.frame - transition_frames or not self._segment:
                 self._commit(embedding)
-        return self._segment.reduced(REGION_COUNT) if self._segment else None
+        return self.get_partial_sequence() if self._segment else None
+
+    def _needs_unmasked_vector(self) -> bool:
+        return self._stored_width is not None and self._stored_width < self._width
+
+    def _reduce_embeddings(self) -> Float32Array | None:
+        segment = self._segment
+        if not segment:
+            segment = RollingSegment()
+            for embedding in self._pending:
+                if self._hold_start and embedding.frame.position.frame >= self._hold_start.frame:
+                    break
+                if (vector := self._get_vector(embedding)) is not None:
+                    segment.add(vector)
+        return segment.reduced(REGION_COUNT) if segment else None
 
     def _has_required_size(self, frame: AnalysisFrame) -> bool:
         return not self._needs_detail or frame.thumbnail.detail is not None
@@ -144,10 +171,15 @@ class ShotFeatures:
         return _Embedding(frame, regions, vector)
 
     def _describe(self, frame: AnalysisFrame, masked_regions: tuple[Region, ...]) -> Float32Array | None:
-        image = fill_regions(frame.to_rgb(*self._descriptor.size), masked_regions, frame.letterbox)
+        size = self._descriptor.size
+        image = fill_regions(frame.to_rgb(*size), masked_regions, frame.letterbox)
         try:
             vector = self._descriptor.describe(image)
             require_finite(vector, "its vector")
+            self._width = np.size(vector)
+            if self._needs_unmasked_vector():
+                unmasked = self._descriptor.describe(frame.to_rgb(*size)) if masked_regions else vector
+                vector = np.append(vector, np.ravel(unmasked)[: self._stored_width])
         except Exception as error:
             self._remaining_attempts -= 1
             if self._remaining_attempts > 0:

@@ -69,16 +69,19 @@ class PrototypeIndex:
         self._synchronize()
         return self._prototype_count
 
-    def find_nearest(self, query: Float32Array) -> list[Candidate]:
-        """Return the nearest tags, nearest first."""
+    def find_nearest(self, query: Float32Array, unmasked: Float32Array | None = None) -> list[Candidate]:
+        """Return the nearest tags, nearest first. `unmasked` is as for `SequenceMetric.measure`."""
         self._synchronize()
         if not self._prototype_count:
             return []
         mean = query.mean(axis=0, dtype=np.float32)
+        prefix_mean = mean if unmasked is None else unmasked.mean(axis=0, dtype=np.float32)
         shortlist = [
-            entry for width, table in self._tables.items() for entry in table.find_nearest(mean[:width])
+            entry
+            for width, table in self._tables.items()
+            for entry in table.find_nearest(prefix_mean[:width] if width < len(mean) else mean)
         ]
-        distances = self._metric.measure(query, [prototype for _, prototype in shortlist])
+        distances = self._metric.measure(query, [prototype for _, prototype in shortlist], unmasked)
         candidates: dict[str, Candidate] = {}
         for row in distances.argsort(kind="stable"):
             tag_id = shortlist[row][0]

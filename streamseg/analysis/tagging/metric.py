@@ -13,10 +13,10 @@ _MOTION_WEIGHT = 0.3
 _MAX_GAIN = 1.5
 
 
-def shrink_to_mean(sequences: Float32Array) -> Float32Array:
+def shrink_to_mean(sequences: Float32Array, *, rescale: bool = True) -> Float32Array:
     """Shrink each sequence towards its own mean, so that a set-up outweighs its motion.
 
-    The mean is rescaled to the norm of the vectors. Otherwise that of a shot with much motion would lie
+    With `rescale`, the mean gets the norm of the vectors. Otherwise that of a shot with much motion lies
     towards the origin, near to every other.
     """
     sequences = np.asarray(sequences, np.float32)
@@ -25,7 +25,7 @@ def shrink_to_mean(sequences: Float32Array) -> Float32Array:
     gains = vector_norms / np.maximum(
         np.linalg.norm(means, axis=-1, keepdims=True), vector_norms / _MAX_GAIN + 1e-20
     )
-    return np.asarray(gains * means + _MOTION_WEIGHT * (sequences - means), np.float32)
+    return np.asarray((gains if rescale else 1) * means + _MOTION_WEIGHT * (sequences - means), np.float32)
 
 
 class SequenceMetric(NamedTuple):
@@ -43,14 +43,20 @@ class SequenceMetric(NamedTuple):
     def get_scale(self, query_width: int, stored_width: int) -> float:
         return 1.0 if query_width == stored_width else self.prefix_scale
 
-    def measure(self, query: Float32Array, sequences: Sequence[Float32Array]) -> Float32Array:
-        """Return the distance from `query` to each of `sequences`, whose widths may differ."""
+    def measure(
+        self, query: Float32Array, sequences: Sequence[Float32Array], unmasked: Float32Array | None = None
+    ) -> Float32Array:
+        """Return the distance from `query` to each of `sequences`, whose widths may differ.
+
+        `unmasked` replaces `query` for the predecessor's sequences, in which no overlay was masked.
+        """
         distances = np.empty(len(sequences), np.float32)
         for stored_width in {sequence.shape[1] for sequence in sequences}:
             width = min(stored_width, query.shape[1])
             rows = [row for row, sequence in enumerate(sequences) if sequence.shape[1] == stored_width]
             stack = np.array([sequences[row][:, :width] for row in rows], np.float32)
-            prefix = np.array(query[None, :, :width], np.float32, order="C")
+            source = query if unmasked is None or width == query.shape[1] else unmasked
+            prefix = np.array(source[None, :, :width], np.float32, order="C")
             distances[rows] = (
                 self.get_scale(query.shape[1], stored_width) * compute_distance_matrix(prefix, stack)[0]
             )

@@ -85,13 +85,18 @@ class ShotTracker:
             return
         age = now - self.start.time
         self._tag_due_time = now + min(age, _MAX_MATCH_INTERVAL_SECONDS)
-        max_radius = self._contrast.compute_max_radius(sequence)
+        max_radius, unmasked = (
+            self._contrast.compute_max_radius(sequence),
+            self._features.get_unmasked_sequence(),
+        )
         if self._provisional_id in self._clusterer.learned:
             tag = self._clusterer.learned.resolve(str(self._provisional_id))
             match = TagMatch(tag.id, tag.name, None, self._emitted_match and self._emitted_match.distance)
-        elif (match := self._clusterer.match(sequence, max_radius)).id is None and age >= _NEW_TAG_SECONDS:
+        elif (
+            match := self._clusterer.match(sequence, max_radius, unmasked)
+        ).id is None and age >= _NEW_TAG_SECONDS:
             match = self._clusterer.learn(
-                sequence, now, self._create_thumbnail, count=0, max_radius=max_radius
+                sequence, now, self._create_thumbnail, count=0, max_radius=max_radius, unmasked=unmasked
             )
             self._provisional_id = match.id
         if self._emitted_match is None or (match.id, match.name) != (
@@ -123,6 +128,7 @@ class ShotTracker:
                 seconds=end.time - start.time,
                 provisional_id=self._provisional_id,
                 max_radius=self._contrast.compute_max_radius(sequence),
+                unmasked=self._features.get_unmasked_sequence(),
             )
             self._contrast.add_shot(sequence)
         self._emit_tag(match, final=True)
