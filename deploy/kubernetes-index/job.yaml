@@ -21,6 +21,14 @@ spec:
       labels: { app.kubernetes.io/name: streamseg-index }
     spec:
       restartPolicy: Never
+      # The shards share the volume `index`. ReadWriteOnce does not put its pods on one node, and SQLite's
+      # WAL needs all of a database's processes on one host.
+      affinity:
+        podAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: { app.kubernetes.io/name: streamseg-index }
       automountServiceAccountToken: false
       # The service's variables would begin with STREAMSEG_, as settings do.
       enableServiceLinks: false

@@ -1,4 +1,8 @@
-"""SQL operations on the journal's `indexed_files` table, and on the rows of each file's stream."""
+"""SQL operations on the journal's `indexed_files` table, and on the rows of each file's stream.
+
+A multiplex has one entry, and one stream, for each indexed program. The column `path` is unique, so in every
+entry but one the path is followed by a NUL, which no path contains, and by the stream's name.
+"""
 
 import os
 import sqlite3
@@ -28,11 +32,13 @@ class IndexedFile(NamedTuple):
     digest: str
     mount_point: str
     settings_digest: str | None
-    """Of the settings with which all of the file was analysed. None if it was read only in part."""
+    """Of the settings with which the file was analysed. None if the next run must try again."""
 
 
-def read_file(connection: sqlite3.Connection, path: str) -> IndexedFile | None:
-    return next(_select_files(connection, "path = ?", os.fsencode(path)), None)
+def list_entries(connection: sqlite3.Connection, path: str) -> list[IndexedFile]:
+    """Return the entry of each indexed program of the file at `path`."""
+    key = os.fsencode(path)
+    return list(_select_files(connection, "path >= ? AND path < ? ORDER BY path", key, key + b"\1"))
 
 
 def find_files_by_digest(connection: sqlite3.Connection, digest: str, limit: int) -> list[IndexedFile]:
@@ -43,8 +49,17 @@ def list_paths_under(connection: sqlite3.Connection, root: str) -> list[str]:
     """Return the indexed paths that are `root` or lie below it."""
     prefix = os.fsencode(root.removesuffix(os.sep) + os.sep)
     end = prefix[:-1] + bytes([prefix[-1] + 1])
-    query = "SELECT path FROM indexed_files WHERE path = ? OR (path >= ? AND path < ?)"
-    return [os.fsdecode(path) for (path,) in connection.execute(query, (os.fsencode(root), prefix, end))]
+    entries = (
+        *list_entries(connection, root),
+        *_select_files(connection, "path >= ? AND path < ?", prefix, end),
+    )
+    return list(dict.fromkeys(entry.path for entry in entries))
+
+
+def read_end_time(connection: sqlite3.Connection, stream: str) -> float:
+    """Return the end of the stream's last stored shot in seconds, or 0 if it has none."""
+    query = "SELECT coalesce(max(end_time), 0) FROM shots WHERE stream = ?"
+    return float(connection.execute(query, (stream,)).fetchone()[0])
 
 
 def read_stream_state(connection: sqlite3.Connection, stream: str) -> StreamState | None:
@@ -52,6 +67,12 @@ def read_stream_state(connection: sqlite3.Connection, stream: str) -> StreamStat
         "SELECT stream, CAST(record AS BLOB) FROM positions WHERE stream = ?", (stream,)
     )
     return dict(decode_rows("positions", rows, msgspec.json.Decoder(StreamState).decode)).get(stream)
+
+
+def read_program(connection: sqlite3.Connection, stream: str) -> tuple[int | None, int | None]:
+    """Return the number of the stream's program and of its file's first. Both are None but in a multiplex."""
+    up = (read_stream_state(connection, stream) or StreamState()).up
+    return (up.program, up.programs[0].number) if up and up.programs else (None, None)
 
 
 def read_edited_tags(connection: sqlite3.Connection, stream: str) -> list[Tag]:
@@ -66,15 +87,26 @@ def read_edited_tags(connection: sqlite3.Connection, stream: str) -> list[Tag]:
 
 
 def write_file(connection: sqlite3.Connection, file: IndexedFile) -> None:
-    values = file._asdict() | {"path": os.fsencode(file.path), "mount_point": os.fsencode(file.mount_point)}
+    key = os.fsencode(file.path)
+    if any(entry.stream != file.stream for entry in list_entries(connection, file.path)):
+        key += b"\0" + file.stream.encode()
+    values = file._asdict() | {"path": key, "mount_point": os.fsencode(file.mount_point)}
     connection.execute("REPLACE INTO indexed_files VALUES (?, ?, ?, ?, ?, ?)", tuple(values.values()))
 
 
 def write_analysis(
     connection: sqlite3.Connection, file: IndexedFile, batches: Sequence[EventBatch], state: StreamState
 ) -> None:
-    """Replace all shots and tags of `file` by those in `batches`, and append the events."""
-    remove_file(connection, file.stream)
+    """Replace all shots and tags of `file` by those in `batches`, and append the events.
+
+    The entries of programs that the file no longer has are removed.
+    """
+    programs = [program.number for program in state.up.programs or ()] if state.up else []
+    for entry in list_entries(connection, file.path):
+        if entry.stream == file.stream or (
+            entry.digest != file.digest and read_program(connection, entry.stream)[0] not in programs
+        ):
+            _remove_stream(connection, entry.stream)
     write_file(connection, file)  # before the shots, which it exempts from retention
     first_offset = OffsetClock(journal.read_last_offset(connection) + 1).get_offset()
     entries = [
@@ -88,10 +120,21 @@ def write_analysis(
     _write_stream_state(connection, file.stream, state)
 
 
-def move_file(connection: sqlite3.Connection, file: IndexedFile, source: str) -> None:
-    """Give the shots of `file.stream` the new `source`. A file that was indexed at `file.path` is removed."""
-    if overwritten := read_file(connection, file.path):
-        remove_file(connection, overwritten.stream)
+def move_file(
+    connection: sqlite3.Connection, old_path: str, path: str, mount_point: str, source: str
+) -> None:
+    """Give the shots of `old_path` the new `source`. A file that was indexed at `path` is removed."""
+    remove_path(connection, path)
+    for entry in list_entries(connection, old_path):
+        _move_entry(connection, entry._replace(path=path, mount_point=mount_point), source)
+
+
+def remove_path(connection: sqlite3.Connection, path: str) -> None:
+    for entry in list_entries(connection, path):
+        _remove_stream(connection, entry.stream)
+
+
+def _move_entry(connection: sqlite3.Connection, file: IndexedFile, source: str) -> None:
     write_file(connection, file)
     for (row_id,) in connection.execute(
         "SELECT rowid FROM shots WHERE stream = ?", (file.stream,)
@@ -108,7 +151,7 @@ def move_file(connection: sqlite3.Connection, file: IndexedFile, source: str) ->
         _write_stream_state(connection, file.stream, replace(state, up=replace(state.up, source=source)))
 
 
-def remove_file(connection: sqlite3.Connection, stream: str) -> None:
+def _remove_stream(connection: sqlite3.Connection, stream: str) -> None:
     """The stream's events and counters stay, so that no sequence number or tag id is used twice."""
     for table in ("indexed_files", "shots", "pictures", "tags", "tag_summaries"):
         connection.execute(f"DELETE FROM {table} WHERE stream = ?", (stream,))
@@ -121,7 +164,8 @@ def _write_stream_state(connection: sqlite3.Connection, stream: str, state: Stre
 
 def _select_files(connection: sqlite3.Connection, clause: str, *values: object) -> Iterator[IndexedFile]:
     rows = connection.execute(f"SELECT * FROM indexed_files WHERE {clause}", values).fetchall()
-    for path, stream, signature, digest, mount_point, settings_digest in rows:
+    for key, stream, signature, digest, mount_point, settings_digest in rows:
+        path = key.partition(b"\0")[0]
         yield IndexedFile(
             os.fsdecode(path), stream, signature, digest, os.fsdecode(mount_point), settings_digest
         )

@@ -126,9 +126,9 @@ class _IndexRun:
             for path in self._store.read(archive.list_paths_under, root):
                 prunable_by_path[path] = can_prune and prunable_by_path.get(path, True)
         for path, can_prune in prunable_by_path.items():
-            file = self._store.read(archive.read_file, path) if can_prune else None
-            if file and (is_deleted(path, file.mount_point) or self._is_reassigned(path)):
-                self._store.write(archive.remove_file, file.stream)
+            entries = self._store.read(archive.list_entries, path) if can_prune else []
+            if entries and (is_deleted(path, entries[0].mount_point) or self._is_reassigned(path)):
+                self._store.write(archive.remove_path, path)
                 self.summary.removed += 1
             elif is_missing(path):
                 self.summary.missing += 1
@@ -158,7 +158,7 @@ class _IndexRun:
                 with self._lock:
                     setattr(self.summary, outcome, getattr(self.summary, outcome) + 1)
                     self.summary.shots += shot_count
-                if outcome != "unchanged":
+                if outcome not in ("unchanged", "failed"):
                     log.info("%s %s", outcome, path)
             with self._lock:
                 self.summary.remaining -= 1

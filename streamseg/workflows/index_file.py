@@ -23,7 +23,7 @@ from streamseg.storage.archive import IndexedFile
 from streamseg.storage.state_store import StateStore, read_text_model
 from streamseg.workflows import index_scan
 
-type Outcome = Literal["added", "updated", "moved", "unchanged"]
+type Outcome = Literal["added", "updated", "moved", "unchanged", "failed"]
 
 log = logging.getLogger(__name__)
 
@@ -53,52 +53,87 @@ class FileIndexer:
             log.warning("without --descriptor %s, `search --text` will not find new shots", stored_model.spec)
 
     def is_current(self, path: str, status: os.stat_result) -> bool:
-        file = self._store.read(archive.read_file, path)
         signature = index_scan.format_signature(status)
-        return (
-            file is not None and file.signature == signature and file.settings_digest in self._current_digests
+        return any(
+            entry.signature == signature and entry.settings_digest in self._current_digests
+            for entry in self._store.read(archive.list_entries, path)
         )
 
     def update_file(self, path: str, thread_count: int) -> tuple[Outcome, int]:
         """Return the outcome and the number of new shots. Raises InterruptedError if the run is stopping."""
-        signature = index_scan.format_signature(Path(path).stat())
-        previous = self._store.read(archive.read_file, path)
-        if previous and previous.signature == signature:
-            digest = previous.digest
-        else:
-            digest = index_scan.compute_content_digest(path, lambda: self._status.is_stopping)
+        signature, mount_point = (
+            index_scan.format_signature(Path(path).stat()),
+            index_scan.find_mount_point(path),
+        )
+        digests = {entry.signature: entry.digest for entry in self._store.read(archive.list_entries, path)}
+        digest = digests.get(signature) or self._compute_digest(path)
+        is_moved = digest not in digests.values() and self._update_moved_file(path, digest, mount_point)
+        previous = self._find_entry(path, self._settings.program)
         stream = previous.stream if previous else self._create_stream_name(path)
-        file = IndexedFile(path, stream, signature, digest, index_scan.find_mount_point(path), None)
-        outcome: Outcome = "unchanged"
+        file = IndexedFile(path, stream, signature, digest, mount_point, None)
         if previous and previous.digest == digest:
             file = file._replace(settings_digest=previous.settings_digest)
             self._store.write(archive.write_file, file)
-        elif moved := self._update_moved_file(file):
-            file, outcome = moved, "moved"
-        if file.settings_digest in self._current_digests:
-            return outcome, 0
-        return "updated" if previous or outcome == "moved" else "added", self._analyze_file(
-            file, thread_count
-        )
+            if file.settings_digest in self._current_digests:
+                return "moved" if is_moved else "unchanged", 0
+        return self._analyze_file(file, previous, thread_count)
+
+    def _compute_digest(self, path: str) -> str:
+        return index_scan.compute_content_digest(path, lambda: self._status.is_stopping)
+
+    def _find_entry(self, path: str, program: int | None) -> IndexedFile | None:
+        """Return the entry that an analysis of `program` replaces. None selects the default program."""
+        for entry in self._store.read(archive.list_entries, path):
+            number, first_number = self._store.read(archive.read_program, entry.stream)
+            if number in (None, program or first_number) or entry.settings_digest in self._current_digests:
+                return entry
+        return None
 
     def _create_stream_name(self, path: str) -> str:
         """It derives from the path, so that shards need no coordination. A moved file keeps its name."""
         stem, path_bytes = parse_source(path).name[:100], os.fsencode(path)
+        stem += f"-p{self._settings.program}" if self._settings.program else ""
         names = (f"{stem}-{sha256(b'%d%b' % (attempt, path_bytes)).hexdigest()[:10]}" for attempt in count())
         return next(name for name in names if self._store.read(archive.read_stream_state, name) is None)
 
-    def _update_moved_file(self, file: IndexedFile) -> IndexedFile | None:
+    def _update_moved_file(self, path: str, digest: str, mount_point: str) -> bool:
+        """Return whether the entries of a deleted file with this `digest` were moved to `path`."""
         with self._move_lock:
-            for other in self._store.read(
-                archive.find_files_by_digest, file.digest, _MAX_MOVE_CANDIDATE_COUNT
-            ):
+            for other in self._store.read(archive.find_files_by_digest, digest, _MAX_MOVE_CANDIDATE_COUNT):
                 if index_scan.is_deleted(other.path, other.mount_point):
-                    moved = file._replace(stream=other.stream, settings_digest=other.settings_digest)
-                    self._store.write(archive.move_file, moved, parse_source(file.path).display)
-                    return moved
-        return None
+                    self._store.write(
+                        archive.move_file, other.path, path, mount_point, parse_source(path).display
+                    )
+                    return True
+        return False
 
-    def _analyze_file(self, file: IndexedFile, thread_count: int) -> int:
+    def _analyze_file(
+        self, file: IndexedFile, previous: IndexedFile | None, thread_count: int
+    ) -> tuple[Outcome, int]:
+        batches, state, failure = self._read_batches(file, thread_count)
+        shots = [change for batch in batches for change in batch.changes if isinstance(change, ShotRecord)]
+        if failure and not (shots and isinstance(failure, SourceError)):
+            raise failure
+        # The default program is not the first if that one is scrambled, so its entry may be known only now.
+        program = state.up.program if state.up else None
+        if not previous and program and (entry := self._find_entry(file.path, program)):
+            return self._analyze_file(file._replace(stream=entry.stream), entry, thread_count)
+        file = file._replace(settings_digest=self._settings_digest)
+        if failure:
+            self._compute_digest(
+                file.path
+            )  # raises OSError if the cause is the disk, so the next run retries
+            if previous and shots[-1].end_time < self._store.read(archive.read_end_time, file.stream):
+                if previous.digest != file.digest:
+                    self._store.write(archive.write_file, file)
+                raise SourceError(f"{failure}; its earlier shots, which cover more of it, stay indexed")
+            self._status.record_failure(f"{failure}; the part that was read is indexed")
+        self._store.write(archive.write_analysis, file, batches, state)
+        return "failed" if failure else "updated" if previous else "added", len(shots)
+
+    def _read_batches(
+        self, file: IndexedFile, thread_count: int
+    ) -> tuple[list[EventBatch], StreamState, StreamsegError | None]:
         source = parse_source(file.path, file.stream)
         worker = StreamWorker(
             source, self._settings, self._executor, threads=thread_count, record_changes=True
@@ -120,10 +155,4 @@ class FileIndexer:
             raise InterruptedError
         if index_scan.format_signature(Path(file.path).stat()) != file.signature:
             raise SourceError(f"{source.display}: the file changed while it was analysed")
-        # A complete analysis of the same content is worth more than a part of a new one.
-        if not (failure and file.settings_digest):
-            file = file._replace(settings_digest=None if failure else self._settings_digest)
-            self._store.write(archive.write_analysis, file, batches, session.state)
-        if failure:
-            raise failure
-        return sum(isinstance(change, ShotRecord) for batch in batches for change in batch.changes)
+        return batches, session.state, failure

@@ -124,6 +124,66 @@ def test_a_moved_file_is_not_analysed_again(archive):
     assert archive.get_shot_starts() == {"news.mp4": [0, 30, 55]}
 
 
+def write_faststart_video(path, lengths):
+    """Its index precedes its frames, so that the start of a truncated copy can be read."""
+    plain_path = write_video(path.parent.with_name("plain.mp4"), generate_shots(lengths))
+    path.parent.mkdir(exist_ok=True)
+    options = ("-c", "copy", "-movflags", "faststart")
+    subprocess.run(["ffmpeg", "-y", "-v", "error", "-i", plain_path, *options, path], check=True)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("fraction", [0, 0.01, 0.5])
+def test_a_file_that_becomes_unreadable_keeps_its_shots(archive, fraction):
+    data = write_faststart_video(path := archive.root / "news.mp4", [30, 25, 20])
+    archive.update_index()
+    path.write_bytes(data[: int(fraction * len(data))])
+    assert (archive.update_index(), archive.exit_status) == ({"failed": 1}, 1)
+    assert archive.update_index() == ({"unchanged": 1} if fraction == 0.5 else {"failed": 1})
+    assert archive.get_shot_starts() == {"news.mp4": [0, 30, 55]}
+
+
+def test_a_damaged_file_is_indexed_once_with_what_was_read(archive, caplog):
+    data = write_faststart_video(path := archive.root / "news.mp4", [30, 30, 60])
+    path.write_bytes(data[: int(0.7 * len(data))])
+    assert (archive.update_index(), archive.exit_status) == ({"failed": 1, "shots": 3}, 1)
+    assert "the part that was read is indexed" in caplog.text
+    assert (archive.update_index(), archive.exit_status) == ({"unchanged": 1}, 0)
+    assert archive.get_shot_starts() == {"news.mp4": [0, 30, 60]}
+    assert archive.update_index(sensitivity=0.6) == {"failed": 1, "shots": 3}
+    path.write_bytes(data)
+    assert archive.update_index() == {"updated": 1, "shots": 3}
+
+
+def test_each_program_of_a_multiplex_is_kept(archive, videos):
+    def write_multiplex(path, second_number):
+        options = (
+            f"-map 0 -map 1 -c copy -program program_num=3:st=0 -program program_num={second_number}:st=1"
+        )
+        inputs = ("-i", videos[3], "-i", videos[1])
+        subprocess.run(["ffmpeg", "-y", "-v", "error", *inputs, *options.split(), path], check=True)
+
+    archive.root.mkdir()
+    write_multiplex(path := archive.root / "mux.ts", 7)
+    assert archive.update_index(program=7) == {"added": 1, "shots": 1}
+    assert archive.update_index() == {"added": 1, "shots": 3}
+    assert archive.update_index(program=3) == {"updated": 1, "shots": 3}  # the default program
+    assert archive.update_index(program=9) == {"failed": 1}
+    assert archive.update_index(program=7) == archive.update_index(program=3) == {"unchanged": 1}
+    path = path.rename(archive.root / "moved.ts")
+    assert archive.update_index(program=3) == {"moved": 1}
+    assert archive.update_index(program=7) == {"unchanged": 1}
+    assert archive.get_shot_starts() == {"moved.ts": [0, 0, 30, 55]}
+    write_multiplex(path, 8)
+    assert archive.update_index(program=3) == {"updated": 1, "shots": 3}
+    assert archive.get_shot_starts() == {"moved.ts": [0, 30, 55]}  # program 7 no longer exists
+    archive.update_index(program=8)
+    path.unlink()
+    (archive.root / "notes.txt").touch()
+    assert archive.update_index(prune=True) == {"removed": 1}
+    assert archive.get_shot_starts() == {}
+
+
 def test_only_prune_removes_files_and_never_those_of_an_unmounted_disk(archive):
     deleted, unmounted = archive.add_video("deleted.mp4"), archive.add_video("disk/news.mp4", 1)
     archive.update_index()

@@ -10,6 +10,13 @@ from tests.support.cli import run_streamseg, write_three_shots
 from tests.support.deploy import DEPLOY, replace_strings, run_program
 
 
+def test_the_pods_that_share_the_index_volume_are_scheduled_on_one_node():
+    template = yaml.safe_load((DEPLOY / "kubernetes-index/job.yaml").read_text())["spec"]["template"]
+    (term,) = template["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    assert term["topologyKey"] == "kubernetes.io/hostname"
+    assert term["labelSelector"]["matchLabels"] == template["metadata"]["labels"]
+
+
 def test_the_shards_together_index_each_file_once(tmp_path):
     manifests = shutil.copytree(DEPLOY / "kubernetes-index", tmp_path / "manifests")
     job_file = manifests / "job.yaml"
