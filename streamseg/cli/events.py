@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections import deque
 from itertools import batched
 from pathlib import Path
 from unicodedata import normalize
@@ -55,9 +54,15 @@ def events(
     table = None if as_json else ConsoleOutput(show_open_shots=True)
     with open_read_only(state or get_default_state_directory()) as connection:
         results = search_events(
-            connection, streams or (), types or (), tag_filter, time_range, apply_edits=not raw
+            connection,
+            streams or (),
+            types or (),
+            tag_filter,
+            time_range,
+            apply_edits=not raw,
+            last_count=last,
         )
-        for batch in batched(deque(results, last) if last else results, 1000, strict=False):
+        for batch in batched(results, 1000, strict=False):
             timestamps, batch_events = zip(*batch, strict=True)
             if table:
                 table.write(batch_events, timestamps)

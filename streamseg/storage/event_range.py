@@ -47,17 +47,24 @@ class TimeRange(NamedTuple):
     start: float = 0.0
     end: float = math.inf
 
+    def to_offsets(self) -> tuple[int, int]:
+        start, end = (int(min(max(0, seconds) * MICROSECONDS_PER_SECOND, MAX_OFFSET)) for seconds in self)
+        return start, end
+
 
 def query_range(
-    connection: sqlite3.Connection, streams: Sequence[str], types: Sequence[str], time_range: TimeRange
+    connection: sqlite3.Connection,
+    streams: Sequence[str],
+    types: Sequence[str],
+    time_range: TimeRange,
+    offsets: range = range(MAX_OFFSET),
 ) -> Iterator[StoredEvent]:
-    """Yield the overlapping events in the order in which they were stored. Empty filters match all."""
-    start_offset, end_offset = (
-        int(min(max(0, seconds) * MICROSECONDS_PER_SECOND, MAX_OFFSET)) for seconds in time_range
+    """Yield the overlapping events at `offsets`, in the order of storage. Empty filters match all."""
+    start_offset, end_offset = time_range.to_offsets()
+    rows = query_events(
+        connection, streams, types, max(start_offset, offsets.start), min(end_offset, offsets.stop)
     )
-    scanned = (
-        StoredEvent(*row) for row in query_events(connection, streams, types, start_offset, end_offset)
-    )
+    scanned = (StoredEvent(*row) for row in rows)
     if time_range == TimeRange():
         yield from scanned
         return
@@ -75,7 +82,8 @@ def query_range(
         stream = stored.event.stream
         if stream not in selectors:  # added since `list_streams`
             selectors[stream] = _RangeSelector(SeriesReader(connection, stream), time_range)
-        if (not types or stored.event.type in types) and selectors[stream].is_selected(stored):
+        is_candidate = stored.offset in offsets and (not types or stored.event.type in types)
+        if is_candidate and selectors[stream].is_selected(stored):
             yield stored
 
 

@@ -2,14 +2,17 @@
 
 import heapq
 import sqlite3
-from collections.abc import Iterator, Sequence
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from operator import attrgetter
 
 from streamseg.core.events import TAG_EVENT_TYPES, Event, ShotEnd, ShotTag, WindowSegments
 from streamseg.core.tag_history import TagHistory
 from streamseg.errors import UsageError
 from streamseg.storage.event_range import TimeRange, query_range
-from streamseg.storage.event_series import SeriesReader, list_streams
+from streamseg.storage.event_series import SeriesReader, StoredEvent, iter_offset_ranges, list_streams
 from streamseg.storage.journal import MICROSECONDS_PER_SECOND
 from streamseg.storage.queries import read_tag_summaries
 
@@ -25,12 +28,37 @@ def search_events(
     time_range: TimeRange,
     *,
     apply_edits: bool,
+    last_count: int | None = None,
 ) -> Iterator[tuple[float, Event]]:
-    """Yield (Unix time, event). Empty filters match all, and `tags` has ids and names."""
+    """Yield (Unix time, event). Empty filters match all, and `tags` has ids and names.
+
+    With `last_count`, only that many of the newest are yielded, and older rows are not read.
+    """
     _validate_streams(connection, streams)
+    select = partial(_select_by_tag, connection, tags=tags, time_range=time_range, apply_edits=apply_edits)
+    if last_count is None:
+        yield from select(query_range(connection, streams, types, time_range))
+        return
+    results: list[tuple[float, Event]] = []
+    for offsets in iter_offset_ranges(connection, *time_range.to_offsets()):
+        selected = select(query_range(connection, streams, types, time_range, offsets))
+        results[:0] = deque(selected, min(last_count - len(results), sys.maxsize))
+        if len(results) == last_count:
+            break
+    yield from results
+
+
+def _select_by_tag(
+    connection: sqlite3.Connection,
+    events: Iterable[StoredEvent],
+    *,
+    tags: set[str],
+    time_range: TimeRange,
+    apply_edits: bool,
+) -> Iterator[tuple[float, Event]]:
     histories: dict[str, TagHistory] = {}
     former_keys: dict[str, set[str]] = {}
-    for stored in query_range(connection, streams, types, time_range):
+    for stored in events:
         event = stored.event
         if (history := histories.get(event.stream)) is None:
             first_offset = min(stored.offset, int(time_range.start * MICROSECONDS_PER_SECOND))

@@ -38,6 +38,16 @@ def list_streams(connection: sqlite3.Connection) -> list[str]:
     return sorted(streams.union(_iter_distinct(connection, "stream", "TRUE")))
 
 
+def iter_offset_ranges(connection: sqlite3.Connection, start: int, end: int) -> Iterator[range]:
+    """Partition all offsets, newest first, into ranges with growing numbers of rows from `start` to `end`."""
+    query = "SELECT id FROM events WHERE id >= ? AND id < ? ORDER BY id DESC LIMIT 1 OFFSET ?"
+    stop, row_count = MAX_OFFSET, _MAX_PAGE_ROW_COUNT
+    while rows := _fetch_rows(connection, query, start, min(stop, end), row_count):
+        yield range(rows[0][0], stop)
+        stop, row_count = rows[0][0], 2 * row_count
+    yield range(stop)
+
+
 class SeriesReader:
     """A series is named by its type. For conditions, the JSON array [condition, zone] is appended."""
 
