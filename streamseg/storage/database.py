@@ -4,10 +4,13 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from shutil import rmtree
+lazy from tempfile import TemporaryDirectory
 
 lazy from platformdirs import user_data_path
 
 from streamseg.errors import UsageError
+from streamseg.storage.directory_lock import lock_directory
 from streamseg.storage.files import write_atomically
 from streamseg.storage.migrations import JOURNAL_MIGRATIONS, migrate_journal
 
@@ -16,6 +19,7 @@ type ConnectionFactory = Callable[[], AbstractContextManager[sqlite3.Connection]
 VERSION = max(JOURNAL_MIGRATIONS) + 1
 FILE_NAME = "journal.db"
 _APPLICATION_ID = int.from_bytes(b"sseg")
+_TEMPORARY_PREFIX = ".streamseg-copy-"
 _PRAGMAS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608"
 _VERSION_1_SCHEMA = f"""
 BEGIN;
@@ -113,15 +117,33 @@ def list_database_files(path: Path) -> list[Path]:
 
 @contextmanager
 def copy_database(connection: sqlite3.Connection, path: Path) -> Iterator[Path]:
-    """Copy every table to a temporary path, and yield it. It replaces `path` unless the block raises."""
+    """Copy every table to a temporary path, and yield it. It replaces `path` unless the block raises.
+
+    The copy and SQLite's auxiliary files are in a temporary directory, which is locked while it is in use.
+    """
+    parent = path.resolve().parent
+    _remove_abandoned_copies(parent)
     try:
-        with write_atomically(path) as temporary_path:
+        with (
+            TemporaryDirectory(prefix=_TEMPORARY_PREFIX, dir=parent, ignore_cleanup_errors=True) as directory,
+            lock_directory(Path(directory)),
+            write_atomically(path, Path(directory)) as temporary_path,
+        ):
             temporary_path.touch(0o600)
             # One read transaction. An incremental backup would restart at every concurrent write.
             connection.execute("VACUUM INTO ?", (str(temporary_path),))
             yield temporary_path
-    except sqlite3.OperationalError as error:
-        raise UsageError(f"cannot write {path}: {error}") from None
+    except (sqlite3.OperationalError, OSError) as error:
+        raise UsageError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
+
+
+def _remove_abandoned_copies(parent: Path) -> None:
+    """Remove the temporary directories of killed processes. A copy is created only under the lock."""
+    for directory in {path.parent for path in parent.glob(f"{_TEMPORARY_PREFIX}*/.streamseg-*")}:
+        with suppress(UsageError):  # locked, or another user's
+            with lock_directory(directory):
+                pass  # Windows cannot remove an open lock file
+            rmtree(directory, ignore_errors=True)
 
 
 def is_database_copy(path: Path) -> bool:

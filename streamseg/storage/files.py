@@ -19,10 +19,13 @@ def require_writable(path: Path) -> None:
 
 
 @contextmanager
-def write_atomically(path: Path) -> Iterator[Path]:
-    """Yield a temporary path with the same suffix, which replaces `path` unless the block raises."""
+def write_atomically(path: Path, temporary_directory: Path | None = None) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which replaces `path` unless the block raises.
+
+    `temporary_directory` must be on the file system of `path`. The default is the directory of `path`.
+    """
     target = path.resolve()
-    temporary_path = target.with_name(f".streamseg-{token_hex(4)}{path.suffix}")
+    temporary_path = (temporary_directory or target.parent) / f".streamseg-{token_hex(4)}{path.suffix}"
     try:
         yield temporary_path
         with temporary_path.open("rb+") as file:
