@@ -13,6 +13,7 @@ UnitInterval = Annotated[float, Meta(ge=0, le=1)]
 Duration = Annotated[float, Meta(ge=0, le=86_400)]
 
 _MAX_NAME_LENGTH = 64
+_MAX_ZONE_COUNT = 100
 
 
 class Zone(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -45,6 +46,8 @@ def parse_zones(tables: object) -> dict[str, Zone]:
     """Convert a mapping of names to tables or `Zone` instances. Each error names its zone."""
     if not isinstance(tables, Mapping):
         raise InputError("zones: expected a table of zones by name, each with a polygon")
+    if len(tables) > _MAX_ZONE_COUNT:
+        raise InputError(f"zones: {len(tables)} zones exceed the limit of {_MAX_ZONE_COUNT} for one stream")
     zones = {}
     for key, table in tables.items():
         if (name := validate_topic_name(str(key), "zone")) in zones:

@@ -76,9 +76,9 @@ class Api:
             build_route("/api/events", self._subscribe_events),
             build_route(f"{stream_path}/picture.jpg", self._get_snapshot),
             build_route(f"{stream_path}/events", self._list_events),
-            build_route(f"{stream_path}/shots/{{shot:int}}.jpg", self._get_shot_thumbnail),
+            build_route(f"{stream_path}/shots/{{shot:streamseg_id}}.jpg", self._get_shot_thumbnail),
             build_route(f"{stream_path}/snapshots", self._list_periodic_snapshots),
-            build_route(f"{stream_path}/snapshots/{{frame:int}}.jpg", self._get_periodic_snapshot),
+            build_route(f"{stream_path}/snapshots/{{frame:streamseg_id}}.jpg", self._get_periodic_snapshot),
             build_route(f"{stream_path}/accept-view", self._accept_view, "POST"),
         ]
 
@@ -131,7 +131,7 @@ class Api:
         )
 
     async def _get_shot_thumbnail(self, request: Request) -> Response:
-        stream, shot = get_stream_name(request), min(request.path_params["shot"], 1 << 62)
+        stream, shot = get_stream_name(request), request.path_params["shot"]
         return build_jpeg_response(
             await run_in_threadpool(self._state_store.read, queries.read_shot_thumbnail, stream, shot)
         )
@@ -144,7 +144,7 @@ class Api:
         return build_json_response({"snapshots": [{"frame": frame, "time": time} for frame, time in rows]})
 
     async def _get_periodic_snapshot(self, request: Request) -> Response:
-        stream, frame = get_stream_name(request), min(request.path_params["frame"], 1 << 62)
+        stream, frame = get_stream_name(request), request.path_params["frame"]
         return build_jpeg_response(
             await run_in_threadpool(self._state_store.read, read_periodic_snapshot, stream, frame)
         )

@@ -6,6 +6,7 @@ from typing import Annotated
 from unicodedata import normalize
 
 import msgspec
+from starlette.convertors import IntegerConvertor, register_url_convertor
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -18,6 +19,15 @@ _MAX_BODY_BYTES = 4096
 _MAX_FILTER_VALUE_COUNT = 500
 
 UnixTime = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+
+
+class _IdConvertor(IntegerConvertor):
+    """An integer that fits SQLite's 64 bits. A longer one matches no route."""
+
+    regex = "[0-9]{1,18}"
+
+
+register_url_convertor("streamseg_id", _IdConvertor())
 
 
 def build_route(path: str, handler: Callable[[Request], Awaitable[Response]], method: str = "GET") -> Route:

@@ -57,11 +57,11 @@ class SearchApi:
     def build_routes(self) -> list[Route]:
         return [
             build_route("/api/search", partial(self._run_search, self._search_text)),
-            build_route("/api/streams/{stream}/shots/{shot:int}/similar", self._list_similar_shots),
+            build_route("/api/streams/{stream}/shots/{shot:streamseg_id}/similar", self._list_similar_shots),
         ]
 
     async def _list_similar_shots(self, request: Request) -> Response:
-        stream, shot = get_stream_name(request), min(request.path_params["shot"], 1 << 62)
+        stream, shot = get_stream_name(request), request.path_params["shot"]
         return await self._run_search(partial(self._search_similar_shots, stream, shot), request)
 
     async def _run_search(self, search: _Search, request: Request) -> Response:
