@@ -12,13 +12,12 @@ from streamseg.analysis.tagging.descriptors import load_descriptor
 from streamseg.analysis.tagging.metric import SequenceMetric
 from streamseg.core.tags import pack_record
 from streamseg.errors import UsageError
-from streamseg.media.synthetic import encode_video, generate_program
 from streamseg.storage.codebook import read_codebook
 from streamseg.storage.database import VERSION, open_read_only
 from streamseg.storage.library import read_library
 from streamseg.storage.migrations import JOURNAL_MIGRATIONS
 from streamseg.storage.state_store import StateStore
-from tests.compatibility.videos import CAMERA_OPTIONS, write_videos
+from tests.compatibility.videos import CAMERA_OPTIONS
 from tests.support.cli import parse_events, run_streamseg
 from tests.support.video import generate_shots
 
@@ -36,13 +35,6 @@ STORES = {
 }
 THUMBNAIL_SIZE = (224, 126)  # in a contact sheet
 KEEP_OLD_EVENTS = ("--keep-days", 36500)  # the default retention would expire the fixtures
-
-
-@pytest.fixture(scope="module")
-def videos(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("videos")
-    write_videos(directory, generate_program, encode_video)
-    return directory
 
 
 @pytest.fixture
@@ -179,3 +171,19 @@ def test_a_codebook_gives_its_taught_named_and_merged_tags(run_command, videos):
 def test_a_codebook_gives_its_taught_activity(run_command, videos):
     events = run_command("run", videos / "door.mp4", *CAMERA_OPTIONS, *STORES["activities"])
     assert get_first_label(events) == ("l2", "empty")
+
+
+@pytest.mark.parametrize(
+    ("prefix", "store"),
+    [("c", ("--codebook", "overlay.codebook")), ("t", ("--state", "overlay_state", *KEEP_OLD_EVENTS))],
+)
+def test_tags_that_were_learned_with_an_overlay_match_although_it_is_now_masked(
+    run_command, videos, prefix, store
+):
+    shots = get_shots(run_command("run", videos / "overlay.mp4", *store))
+    assert [tag for _, _, tag, _ in shots] == [f"{prefix}{number}" for number in (1, 2, 3, 4, 5, 1, 1, 2, 5)]
+
+
+def test_examples_that_were_taught_with_an_overlay_give_their_names(run_command, videos):
+    shots = get_shots(run_command("run", videos / "overlay.mp4", "--codebook", "overlay_taught.codebook"))
+    assert [name for *_, name in shots] == [None] * 4 + ["studio", "street", None, None, "studio"]

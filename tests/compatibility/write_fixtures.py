@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from streamseg.synthetic import encode, programme
-from videos import CAMERA_OPTIONS, write_videos
+from videos import CAMERA_OPTIONS, write_overlay_videos, write_videos
 
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
 STATE = ("--state", "state")
@@ -35,10 +35,23 @@ def write_stores():
     run_command("tags", "name", "c2", "Météo", *TAGS)
     run_command("tags", "merge", "c4", "c2", *TAGS)
     run_command("learn", "--profile", "camera", "activities", "--out", ACTIVITIES[1])
-    with closing(sqlite3.connect("state/journal.db")) as database:
+    copy_fixtures("state", TAGS[1], ACTIVITIES[1])
+
+
+def write_overlay_stores():
+    state = ("--state", "overlay_state")
+    run_command("run", "overlay.mp4", "--no-thumbnails", *state)
+    run_command("tags", "name", "overlay/t5", "studio", *state)
+    run_command("learn", "overlay.mp4", "--out", "overlay.codebook")
+    run_command("learn", "taught", "--out", "overlay_taught.codebook")
+    copy_fixtures(state[1], "overlay.codebook", "overlay_taught.codebook")
+
+
+def copy_fixtures(state_directory, *codebooks):
+    with closing(sqlite3.connect(f"{state_directory}/journal.db")) as database:
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    (FIXTURES / "state").mkdir(parents=True, exist_ok=True)
-    for path in ("state/journal.db", TAGS[1], ACTIVITIES[1]):
+    (FIXTURES / state_directory).mkdir(parents=True, exist_ok=True)
+    for path in (f"{state_directory}/journal.db", *codebooks):
         shutil.copyfile(path, FIXTURES / path)
 
 
@@ -65,3 +78,5 @@ if __name__ == "__main__":
         write_videos(Path(), programme, encode)
         write_stores()
         write_expected_output()
+        write_overlay_videos(Path(), programme, encode)
+        write_overlay_stores()
