@@ -56,12 +56,6 @@ def list_paths_under(connection: sqlite3.Connection, root: str) -> list[str]:
     return list(dict.fromkeys(entry.path for entry in entries))
 
 
-def read_end_time(connection: sqlite3.Connection, stream: str) -> float:
-    """Return the end of the stream's last stored shot in seconds, or 0 if it has none."""
-    query = "SELECT coalesce(max(end_time), 0) FROM shots WHERE stream = ?"
-    return float(connection.execute(query, (stream,)).fetchone()[0])
-
-
 def read_stream_state(connection: sqlite3.Connection, stream: str) -> StreamState | None:
     rows = connection.execute(
         "SELECT stream, CAST(record AS BLOB) FROM positions WHERE stream = ?", (stream,)

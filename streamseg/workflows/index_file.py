@@ -120,16 +120,20 @@ class FileIndexer:
             return self._analyze_file(file._replace(stream=entry.stream), entry, thread_count)
         file = file._replace(settings_digest=self._settings_digest)
         if failure:
-            self._compute_digest(
-                file.path
-            )  # raises OSError if the cause is the disk, so the next run retries
-            if previous and shots[-1].end_time < self._store.read(archive.read_end_time, file.stream):
+            # This raises OSError if the cause is the disk, so that the next run retries.
+            self._compute_digest(file.path)
+            if previous and self._has_better_shots(previous, file.digest, state.end.frame):
                 if previous.digest != file.digest:
                     self._store.write(archive.write_file, file)
-                raise SourceError(f"{failure}; its earlier shots, which cover more of it, stay indexed")
+                raise SourceError(f"{failure}; its earlier shots stay indexed")
             self._status.record_failure(f"{failure}; the part that was read is indexed")
         self._store.write(archive.write_analysis, file, batches, state)
         return "failed" if failure else "updated" if previous else "added", len(shots)
+
+    def _has_better_shots(self, previous: IndexedFile, digest: str, end_frame: int) -> bool:
+        """The damaged file was read up to `end_frame`. Other content of the same length means corruption."""
+        stored_end = (self._store.read(archive.read_stream_state, previous.stream) or StreamState()).end
+        return end_frame < stored_end.frame or (end_frame == stored_end.frame and digest != previous.digest)
 
     def _read_batches(
         self, file: IndexedFile, thread_count: int

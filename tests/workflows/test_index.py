@@ -143,6 +143,15 @@ def test_a_file_that_becomes_unreadable_keeps_its_shots(archive, fraction):
     assert archive.get_shot_starts() == {"news.mp4": [0, 30, 55]}
 
 
+def test_a_file_that_is_corrupted_in_the_middle_keeps_its_shots(archive):
+    data = write_faststart_video(path := archive.root / "news.mp4", [30, 25, 80])
+    archive.update_index()
+    quarter = len(data) // 4
+    path.write_bytes(data[:quarter] + bytes(quarter) + data[2 * quarter :])
+    assert archive.update_index() == {"failed": 1}
+    assert archive.get_shot_starts() == {"news.mp4": [0, 30, 55]}
+
+
 def test_a_damaged_file_is_indexed_once_with_what_was_read(archive, caplog):
     data = write_faststart_video(path := archive.root / "news.mp4", [30, 30, 60])
     path.write_bytes(data[: int(0.7 * len(data))])
