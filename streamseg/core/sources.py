@@ -102,7 +102,7 @@ def _parse_url_source(scheme: str, after_scheme: str) -> Source:
     if scheme not in LIVE_SCHEMES + HTTP_SCHEMES:
         raise UsageError(
             f"{scheme}:// sources are not supported; "
-            "pipe one in with `ffmpeg -i URL -map 0 -c copy -f mpegts - | streamseg run -`"
+            "pipe one in with `ffmpeg -f data -i URL -map 0 -c copy -f data - | streamseg run -`"
         )
     credentials, host_and_path = _split_credentials(after_scheme)
     host = _HOST_PATTERN.match(host_and_path)

@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+from contextlib import closing
 from itertools import batched
 
 import pytest
@@ -11,7 +12,9 @@ from streamseg import analyze
 from streamseg.media.demux.cue_registration import register_cue_streams
 from tests.support.cli import parse_events
 from tests.support.events import filter_events
+from tests.support.http_origin import HttpOrigin
 from tests.support.programs import require_program
+from tests.support.servers import HOST, find_free_port
 from tests.support.transport_stream import (
     CUEI,
     PACKET_BYTES,
@@ -19,6 +22,7 @@ from tests.support.transport_stream import (
     create_splice_insert,
     insert_cues,
 )
+from tests.support.udp import GROUP, transmit_file
 
 FIRST_PTS = 126_000
 SECTIONS = {10: create_splice_insert(77, FIRST_PTS + 180_000, seconds=30)}
@@ -70,6 +74,26 @@ def test_cues_that_ffmpeg_relabelled_as_private_data(plain_stream, tmp_path):
     source = add_cue(plain_stream, program_info=CUEI)
     remuxed = subprocess.check_output([require_program("ffmpeg"), *options.split()], input=source)
     assert_cue_and_frames(tmp_path / "a.ts", remuxed)
+
+
+@pytest.mark.parametrize("address", [HOST, GROUP])
+def test_udp(plain_stream, tmp_path, address):
+    path, port = tmp_path / "a.ts", find_free_port()
+    path.write_bytes(add_cue(plain_stream) * 200)  # repeated, as the receiver joins late
+    with transmit_file(path, (address, port)):
+        events = analyze(f"udp://{address}:{port}?localaddr={HOST}", program=1)
+        with closing(events):
+            event = next(event for event in events if event.type in ("cue", "stream.down"))
+    assert (event.type, event.id) == ("cue", 77)
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.m3u8"])
+def test_http(plain_stream, name):
+    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXTINF:3,\na.ts\n#EXT-X-ENDLIST\n"
+    files = {"a.m3u8": playlist, "a.ts": lambda handler: handler.send_body(200, add_cue(plain_stream))}
+    with HttpOrigin(files) as origin:
+        events = analyze(f"{origin.url}/{name}", live=False)
+        assert [cue.id for cue in filter_events(events, "cue")] == [77]
 
 
 def test_pipe(plain_stream):

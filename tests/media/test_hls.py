@@ -4,6 +4,7 @@ import itertools
 import subprocess
 from collections import Counter
 from contextlib import closing
+from fractions import Fraction
 
 import pytest
 
@@ -225,6 +226,16 @@ def test_oversized_playlist_is_refused(tmp_path, header, entry, entry_count, lim
     with HttpOrigin({"index.m3u8": path.read_bytes()}) as origin:
         for source in (f"{origin.url}/index.m3u8", path):
             assert f"the playlist exceeds the limit of {limit}" in analyze_until_failure(source)[1]
+
+
+def test_pts_and_dates_survive_an_advert_with_another_time_base(clip, tmp_path):
+    entries = build_advert_entries(clip, tmp_path, "fmp4", "-r 25 -g 25")
+    entries[2] = entries[2].replace("#EXTINF", "#EXT-X-PROGRAM-DATE-TIME:1970-01-01T00:01:00Z\n#EXTINF")
+    (path := tmp_path / "index.m3u8").write_bytes(join_entries(entries))
+    events = list(analyze(path))
+    _, advert, cut, _ = filter_events(events, "shot.start")
+    assert (advert.source_utc, cut.source_utc) == pytest.approx((60, 60 + cut.time - advert.time))
+    assert (cut.pts - advert.pts) * Fraction(events[0].time_base) == pytest.approx(cut.time - advert.time)
 
 
 def test_local_playlist_cannot_refer_to_a_url(hls_files, tmp_path):

@@ -5,7 +5,6 @@ import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import av
 import pytest
@@ -16,9 +15,9 @@ from streamseg.media.demux.container import list_video_streams, open_container
 from tests.support.mock_camera import write_camera_clip
 from tests.support.programs import require_program
 from tests.support.servers import HOST, find_free_port
+from tests.support.udp import GROUP, transmit_file
 
-GROUP = "239.255.0.1"
-DATAGRAM_BYTES, PACKET_COUNT = 1316, 100
+PACKET_COUNT = 100
 
 
 @pytest.fixture(scope="module")
@@ -31,24 +30,6 @@ def multiplex(tmp_path_factory):
     options = "-map 0 -map 1 -c copy -program program_num=1:st=0 -program program_num=2:st=1"
     subprocess.run([*command, *options.split(), directory / "multiplex.ts"], check=True)
     return directory / "multiplex.ts"
-
-
-@contextmanager
-def transmit_file(path, address):
-    def send_datagrams():
-        with socket.socket(type=socket.SOCK_DGRAM) as sender, path.open("rb") as file:
-            sender.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton(HOST))
-            sender.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, 0)
-            while not stop_event.wait(0.002) and (datagram := file.read(DATAGRAM_BYTES)):
-                sender.sendto(datagram, address)
-
-    stop_event = threading.Event()
-    with ThreadPoolExecutor() as executor:
-        executor.submit(send_datagrams)
-        try:
-            yield
-        finally:
-            stop_event.set()
 
 
 def list_payloads(container, stream, count=None):

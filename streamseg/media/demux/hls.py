@@ -4,6 +4,7 @@ from io import BytesIO
 
 from streamseg.core.settings import Settings
 from streamseg.errors import SourceError
+from streamseg.media.demux.cue_registration import register_cue_streams
 from streamseg.media.demux.hls_fetcher import HlsFetcher
 from streamseg.media.demux.hls_renditions import AudioRendition, Rendition
 from streamseg.media.demux.http_client import HttpClient
@@ -132,7 +133,7 @@ class HlsLoader:
             case ["segment", sequence]:
                 if isinstance(rendition, AudioRendition):
                     return rendition.load_segment(segments[int(sequence)])
-                return self._load_video(segments[int(sequence)])
+                return b"".join(register_cue_streams([self._load_video(segments[int(sequence)])]))
         return b""
 
     def _reload_video(self) -> None:

@@ -7,6 +7,7 @@ import httpx
 
 from streamseg.core.settings import Settings
 from streamseg.core.sources import Source
+from streamseg.media.demux.cue_registration import register_cue_streams
 from streamseg.media.demux.hls import HlsLoader
 from streamseg.media.demux.http_client import HttpClient, iter_body, join_chunks
 from streamseg.media.demux.http_files import RangeFile, iter_snapshot_parts
@@ -43,7 +44,7 @@ def create_http_input(
         return _wrap_file(ChunkFile(chunks, ""), "mjpeg" if is_jpeg else "mpjpeg")
     if size and (response.status_code == 206 or response.headers.get("Accept-Ranges") == "bytes"):
         return _wrap_file(RangeFile(chunks, source.display, client, response.url, size))
-    return _wrap_file(ChunkFile(chunks, source.display))
+    return _wrap_file(ChunkFile(register_cue_streams(chunks), source.display))
 
 
 def _read_head(body: Iterator[bytes]) -> bytes:

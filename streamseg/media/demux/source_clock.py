@@ -76,9 +76,11 @@ class SourceClock:
     def observe_packets(self, packets: Iterator[VideoPacket]) -> Iterator[VideoPacket]:
         for packet in packets:
             if self._time_reader and (ticks := packet.pts) is not None:
-                source_time = self._time_reader.read_source_time(packet, ticks)
+                pts, utc = self._time_reader.read_source_time(packet, ticks)
+                if (time_base := float(packet.time_base)) != self._time_base:  # another HLS period's
+                    pts = ticks = round(ticks * time_base / self._time_base)
                 with self._lock:
-                    self._packet_times.append((ticks, source_time))
+                    self._packet_times.append((ticks, (pts, utc)))
             yield packet
 
     def retain_newest_packets(self, packet_count: int) -> None:

@@ -1,4 +1,4 @@
-"""Shares a unicast UDP port between streams: the kernel delivers each datagram to only one socket."""
+"""Shares a UDP port between streams: the kernel delivers a unicast datagram to only one socket."""
 
 import errno
 import ipaddress
@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 import av
 
 from streamseg.errors import SourceError
+from streamseg.media.demux.cue_registration import register_cue_streams
 from streamseg.media.demux.inputs import ChunkFile, DemuxerInput
 
 _MAX_QUEUED_DATAGRAMS = 16_384  # 4 s at 40 Mbit/s. A stream that is further behind loses the oldest.
@@ -54,9 +55,8 @@ _subscriptions: dict[_SocketKey, list[_Subscription]] = {}
 
 @contextmanager
 def open_udp_input(url: str, timeout: float, *, is_multiplex: bool) -> Generator[DemuxerInput]:
-    """FFmpeg reads a multicast group directly, as every socket that joins it receives each datagram."""
     format_name = "mpegts" if is_multiplex else None  # a probe may mistake the middle of one for raw H.264
-    if (key := _get_unicast_key(url)) is None:
+    if (key := _get_socket_key(url)) is None:
         yield DemuxerInput(url, _OPTIONS, format_name)
         return
     subscription = _Subscription()
@@ -67,23 +67,22 @@ def open_udp_input(url: str, timeout: float, *, is_multiplex: bool) -> Generator
         subscriptions = _subscriptions.setdefault(key, [])
         subscriptions.append(subscription)
     try:
-        file = ChunkFile(subscription.iter_chunks(timeout), "")
+        file = ChunkFile(register_cue_streams(subscription.iter_chunks(timeout)), "")
         yield DemuxerInput(file, format_name=format_name, get_error=lambda: file.error)
     finally:
         with _lock:
             subscriptions.remove(subscription)
 
 
-def _get_unicast_key(url: str) -> _SocketKey | None:
-    """FFmpeg binds the wildcard address of the host's family, so the host is not part of the key."""
+def _get_socket_key(url: str) -> _SocketKey | None:
+    """For unicast, FFmpeg binds the family's wildcard address, so the host is not part of the key."""
     try:
         parts = urlsplit(url)
         family, *_, address = socket.getaddrinfo(parts.hostname or "0.0.0.0", parts.port)[0]
     except OSError, ValueError:
         return None  # FFmpeg reports it
-    if ipaddress.ip_address(address[0]).is_multicast:
-        return None
-    return family, parts.port, *map(dict(parse_qsl(parts.query)).get, _SOCKET_OPTIONS)
+    group = address[0] if ipaddress.ip_address(address[0]).is_multicast else None
+    return family, group, parts.port, *map(dict(parse_qsl(parts.query)).get, _SOCKET_OPTIONS)
 
 
 def _run_receiver(key: _SocketKey, url: str, timeout: float) -> None:

@@ -50,10 +50,12 @@ class AudioTrackReader:
     def _iter_chunks(self, source: Source, track_index: int, origin: float) -> Generator[tuple[int, Samples]]:
         timeline, input_format, start_seconds, offset = None, None, 0.0, 0
         with closing(iter_containers(source)) as containers:
-            for container, _ in containers:
+            for container, info in containers:
                 for frame in _iter_audio_frames(container, track_index):
                     if timeline is None:
-                        timeline = create_timeline(container, Fraction(frame.sample_rate, frame.samples))
+                        timeline = create_timeline(
+                            container, Fraction(frame.sample_rate, frame.samples), info=info
+                        )
                         start_seconds = 0.0 if frame.time is None else frame.time - origin
                         offset = round(start_seconds * self.rate)
                     seconds = start_seconds + timeline.assign_position(frame.time).time

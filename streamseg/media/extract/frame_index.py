@@ -42,7 +42,10 @@ def build_frame_index(source: Source) -> list[FrameIndexEntry] | None:
             stream = list_video_streams(container)[0]
             if not _has_frame_times_in_packets(container):
                 return None
-            timeline, timing = timeline or create_timeline(container, info.rate), read_stream_timing(stream)
+            timeline, timing = (
+                timeline or create_timeline(container, info.rate, info=info),
+                read_stream_timing(stream),
+            )
             classify_packet = create_packet_classifier(stream.codec_context)
             keyframe_index, previous_keyframe_index, keyframe_ticks = None, None, 0
             for packet, packet_index in zip(iter_readable_packets(container), packet_indices, strict=False):

@@ -88,7 +88,7 @@ def iter_frames(
     try:
         with closing(iter_containers(source)) as containers:
             for container, info in containers:
-                timeline = timeline or create_timeline(container, info.rate)
+                timeline = timeline or create_timeline(container, info.rate, info=info)
                 decoder = FullFrameDecoder(container, thread_count, is_approximate=is_approximate)
                 for packets in (iter_readable_packets(container), [None]):
                     for decoded in (
