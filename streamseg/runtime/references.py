@@ -3,9 +3,11 @@
 import hashlib
 import logging
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
@@ -21,6 +23,7 @@ from streamseg.core.sources import parse_source
 from streamseg.core.stats import StreamStats
 from streamseg.core.timeline import START_POSITION
 from streamseg.errors import SourceError, UsageError
+from streamseg.imaging.downscaling import FrameSample
 from streamseg.media.reader import SourceReader
 from streamseg.runtime.resources import get_cpu_count
 from streamseg.storage.files import write_atomically
@@ -83,11 +86,15 @@ def _load_fingerprint(file: _ClipFile) -> Fingerprint:
     with suppress(OSError, ValueError, EOFError):
         cached: Fingerprint = np.load(file.cache_path)
         return cached
-    fingerprint = _decode_fingerprint(file.path)
+    fingerprint, damage = _decode_fingerprint(file.path)
     if not MIN_REFERENCE_SECONDS <= round(len(fingerprint) / SAMPLE_RATE, 1) <= MAX_REFERENCE_SECONDS:
         raise UsageError(
             f"references: {file.path} must last from {MIN_REFERENCE_SECONDS} to {MAX_REFERENCE_SECONDS} s"
+            + (f" ({damage})" if damage else "")
         )
+    if damage:  # not cached, since a read error may be transient
+        log.warning("references: %s: %s; using the frames that were read", file.path, damage)
+        return fingerprint
     with suppress(OSError, UsageError):  # without a writable cache, every run decodes the clip
         file.cache_path.parent.mkdir(parents=True, exist_ok=True)
         with write_atomically(file.cache_path) as temporary_path:
@@ -95,13 +102,26 @@ def _load_fingerprint(file: _ClipFile) -> Fingerprint:
     return fingerprint
 
 
-def _decode_fingerprint(path: Path) -> Fingerprint:
+def _decode_fingerprint(path: Path) -> tuple[Fingerprint, SourceError | None]:
+    """Return the fingerprint of the frames that can be read, and the error that followed them."""
     source, settings = parse_source(path), Settings(decode_all=True, end=MAX_REFERENCE_SECONDS + 1.0)
+    damage = None
+
+    def iter_readable_samples(reader: SourceReader) -> Iterator[FrameSample]:
+        nonlocal damage
+        samples = reader.iter_samples(START_POSITION)
+        yield from islice(samples, 1)  # an error before the first sample is fatal
+        try:
+            yield from samples
+        except SourceError as error:
+            damage = error
+
     try:
         with closing(
             SourceReader(source, settings, StreamStats(source.name), threads=1, is_live=False)
         ) as reader:
             reader.wait_for_first_frame()
-            return compute_fingerprint(reader.iter_samples(START_POSITION), float(1 / reader.info.rate))
+            fingerprint = compute_fingerprint(iter_readable_samples(reader), float(1 / reader.info.rate))
     except SourceError as error:
         raise UsageError(f"references: {path}: {error}") from None
+    return fingerprint, damage

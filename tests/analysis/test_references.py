@@ -2,6 +2,7 @@
 
 import csv
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -48,6 +49,7 @@ def find_airings(references, tmp_path):
     def run(frames, fps=25):
         events = list(analyze(write_video(tmp_path / "tv.mp4", frames, fps), references=references))
         starts, ends = filter_events(events, "match.start"), filter_events(events, "match.end")
+        assert [start.frame for start in starts] == [end.start_frame for end in ends]
         assert [start.seen_frame - start.frame <= 3 * fps for start in starts] == [True] * len(ends)
         return [(end.reference, end.start_frame, end.frame, round(end.fraction, 1)) for end in ends]
 
@@ -77,6 +79,106 @@ def test_an_airing_survives_size_rate_speed_logo_and_bars(find_airings, name, fr
     ]
 
 
+def apply_tone(frames, offset, gain, gamma):
+    table = (offset + 255 * gain * (np.arange(256) / 255) ** gamma).clip(0, 255).astype(np.uint8)
+    return [table[frame] for frame in frames]
+
+
+@pytest.mark.parametrize("is_reference_changed", [False, True])
+@pytest.mark.parametrize(
+    "tone", [(-30, 1, 1), (25, 1, 1), (0, 0.75, 1), (-30, 1.3, 1), (0, 1, 0.7), (0, 1, 1.4)]
+)
+def test_an_airing_survives_offset_gain_gamma_and_clipping(tmp_path, tone, is_reference_changed):
+    # The first shot has only dark levels, so its tone curve does not fit the others.
+    clip = apply_tone(LONG_EDIT[:40], 0, 0.4, 1) + apply_tone(LONG_EDIT[40:], -20, 1.3, 1)
+    changed = apply_tone(clip, *tone)
+    reference, aired = (changed, clip) if is_reference_changed else (clip, changed)
+    other_take = apply_tone(clip[::-1], *tone)
+    [end] = filter_events(match_clip(tmp_path, reference, FILLER + aired + other_take), "match.end")
+    assert (end.start_frame, end.frame, end.fraction) == (40, pytest.approx(200, abs=2), 1)
+
+
+def match_clip(directory, reference, frames):
+    (directory / "references").mkdir()
+    write_video(directory / "references" / "clip.mp4", reference)
+    return list(analyze(write_video(directory / "tv.mp4", frames), references=directory / "references"))
+
+
+def render_billboard(sponsors, length=25):
+    """One template, whose panel shows each of `sponsors` for `length` frames."""
+    frames = render_shots(1, length=length * len(sponsors))
+    for index, frame in enumerate(frames):
+        panel = np.random.default_rng(sponsors[index // length]).integers(0, 256, (3, 5, 3), np.uint8)
+        frame[25:55, 55:105] = panel.repeat(10, axis=0).repeat(10, axis=1)
+    return frames
+
+
+@pytest.mark.parametrize(
+    ("sponsors", "expected"),
+    [
+        ([1, 2, 3, 4, 11, 12, 13, 14], 0.5),
+        ([11, 12, 3, 4, 5, 6, 7, 8], 0.75),
+        ([1, 2, 3, 11, 5, 6, 7, 8], 0.875),
+        (range(11, 19), 0),
+    ],
+)
+def test_other_sponsors_in_one_template_are_not_counted(tmp_path, sponsors, expected):
+    events = match_clip(tmp_path, render_billboard(range(1, 9)), FILLER + render_billboard(sponsors) + FILLER)
+    ends = filter_events(events, "match.end")
+    assert sum(end.fraction for end in ends) == pytest.approx(expected, abs=0.02)
+    assert [start.frame for start in filter_events(events, "match.start")] == [
+        end.start_frame for end in ends
+    ]
+
+
+def test_an_overlay_lowers_the_similarity_but_not_the_fraction(references, tmp_path):
+    covered = np.array(LONG_EDIT)
+    covered[60:, 80:] = 250
+    video = write_video(tmp_path / "tv.mp4", [*LONG_EDIT, *FILLER, *covered])
+    plain, with_ticker = filter_events(analyze(video, references=references), "match.end")
+    assert plain.fraction == with_ticker.fraction == 1
+    assert 0.8 < with_ticker.similarity < plain.similarity - 0.03
+
+
+def test_a_start_that_a_better_alignment_contradicts_is_withdrawn(tmp_path):
+    events = match_clip(tmp_path, IDENT[:60] + SHORT_EDIT, FILLER + IDENT[:90] + SHORT_EDIT + FILLER)
+    starts, ends = filter_events(events, "match.start"), filter_events(events, "match.end")
+    assert (
+        [start.frame for start in starts]
+        == [end.start_frame for end in ends]
+        == [40, pytest.approx(70, abs=3)]
+    )
+    assert [(end.frame, end.fraction) for end in ends] == [(40, 0), (210, 1)]
+    log = tmp_path / "tv.asrun.csv"
+    run_streamseg("run", tmp_path / "tv.mp4", "--references", tmp_path / "references", "--export", log)
+    assert [row["Fraction Aired"] for row in csv.DictReader(log.read_text("utf-8-sig").splitlines())] == [
+        "1.0"
+    ]
+
+
+@pytest.mark.parametrize("damage", ["cut_off", "packet_loss"])
+def test_a_damaged_reference_is_used_as_far_as_it_was_read(tmp_path, caplog, damage):
+    (directory := tmp_path / "references").mkdir()
+    path = write_video(directory / "clip.ts", LONG_EDIT, codec="mpeg2video")
+    data = bytearray(path.read_bytes())
+    if damage == "cut_off":
+        with av.open(path) as container:
+            last_keyframe = [packet for packet in container.demux(video=0) if packet.is_keyframe][-1]
+        del data[last_keyframe.pos + 2 * 188 :]
+    else:
+        middle = len(data) // 2 // 188 * 188
+        del data[middle : middle + 3 * 188]
+    path.write_bytes(data)
+    video = write_video(tmp_path / "tv.mp4", FILLER + LONG_EDIT + FILLER)
+    [end] = filter_events(analyze(video, references=directory), "match.end")
+    assert (end.reference, end.start_frame) == ("clip", 40)
+    assert end.fraction > 0.85
+    if damage == "packet_loss":
+        [warning] = [record.message for record in caplog.records if record.levelname == "WARNING"]
+        assert "clip.ts: damaged" in warning
+        assert not loading._ClipFile(path, path.stat().st_size, path.stat().st_mtime_ns).cache_path.exists()
+
+
 def test_a_partial_airing_gives_its_fraction_even_at_the_end_of_the_file(find_airings):
     assert find_airings(FILLER + LONG_EDIT[80:] + FILLER + OTHER_ENDING[64:144]) == [
         ("long", 40, 120, 0.5),
@@ -100,6 +202,7 @@ def test_the_as_run_log_lists_each_airing(references, tmp_path):
         "00:00:08:00",
         "1.0",
     ]
+    assert 0.9 < float(row["Similarity"]) <= 1
 
 
 def test_a_crash_ends_the_open_airing(references, tmp_path):
@@ -139,5 +242,6 @@ def test_an_unusable_directory_is_refused(tmp_path, files, message):
 
 def test_distances_match_numpy():
     rows = np.random.default_rng(0).integers(100, 140, (50, 160), np.uint8)
-    expected = np.minimum(abs(rows.astype(int) - rows[3]), MAX_CELL_DIFFERENCE).mean(axis=1)
-    np.testing.assert_allclose(measure_distances(rows[3], rows), expected, rtol=1e-6)
+    bounds = np.array([[105] * 160, [135] * 160], np.uint8)
+    expected = np.minimum(abs(rows.clip(*bounds).astype(int) - rows[3]), MAX_CELL_DIFFERENCE).mean(axis=1)
+    np.testing.assert_allclose(measure_distances(rows[3], rows, bounds), expected, rtol=1e-6)

@@ -2,7 +2,8 @@
 
 PROGRAMS is a directory of edited videos. Excerpts of 4 to 15 s are the references, and distorted copies of
 other excerpts fill the library to 1,000. Each excerpt is aired once between other footage, at another size,
-frame rate and speed, with a logo, as H.264. Then the programs themselves are searched for false matches.
+frame rate and speed, with a logo, as H.264; with `--tone`, also with another offset, gain and gamma.
+Then the programs themselves are searched for false matches.
 An airing is exact within 2 frames, and prompt within 3 s.
 """
 
@@ -52,7 +53,7 @@ def match_images(library, images, fps):
         seconds += time.thread_time()
     matcher.flush(FramePosition(position.frame + 1, position.time + 1 / fps))
     events = emitter.take_events()
-    return list(zip(events[::2], events[1::2], strict=True)), seconds
+    return [pair for pair in zip(events[::2], events[1::2], strict=True) if pair[1].fraction], seconds
 
 
 def choose_excerpts(programs, rng):
@@ -81,15 +82,20 @@ def build_library(programs, excerpts, rng):
     return ReferenceLibrary(references)
 
 
-def air_excerpt(images, filler, path, rng):
+def air_excerpt(images, filler, path, rng, changes_tone):
     """Return the decoded broadcast, its frame rate, and the airing's first and end frames."""
     fps, speed = int(rng.choice([24, 25, 30, 50])), rng.uniform(0.95, 1.05)
     size = [(160, 90), (256, 144), (176, 144)][rng.integers(3)]
     aired = [images[int(index)] for index in np.arange(0, len(images), speed * FPS / fps)]
     filler = [image[::-1, ::-1] for image in filler[: FILLER_SECONDS * fps]]
+    levels = np.arange(256)
+    if changes_tone:
+        offset, gain, gamma = rng.uniform([-20, 0.8, 0.8], [20, 1.2, 1.25])
+        levels = offset + 255 * gain * (levels / 255) ** gamma
+    table = levels.clip(0, 255).astype(np.uint8)
 
     def render_frame(image):
-        image = np.array(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR))
+        image = table[np.array(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR))]
         image[size[1] // 18 : size[1] // 6, -size[0] // 5 : -size[0] // 25] = (250, 240, 60)
         return image
 
@@ -99,13 +105,13 @@ def air_excerpt(images, filler, path, rng):
     return decoded, fps, len(filler), len(filler) + len(aired)
 
 
-def measure_airings(library, programs, excerpts, rng):
+def measure_airings(library, programs, excerpts, rng, changes_tone):
     found_count = exact_count = prompt_count = 0
     with TemporaryDirectory() as directory:
         for name, (program, first, end) in excerpts.items():
             filler = programs[rng.choice([other for other in programs if other != program])][30:]
             images, fps, first, end = air_excerpt(
-                programs[program][first:end], filler, Path(directory, "tv.mp4"), rng
+                programs[program][first:end], filler, Path(directory, "tv.mp4"), rng, changes_tone
             )
             matches, _ = match_images(library, images, fps)
             is_found = [match.reference for _, match in matches] == [name]
@@ -139,7 +145,7 @@ def measure_programs(library, programs, excerpts):
 
 
 def measure_exhaustive_alignment(library):
-    aligners = [Aligner(reference.fingerprint, 0) for reference in library.references]
+    aligners = [Aligner(reference.fingerprint, None) for reference in library.references]
     start = time.thread_time()
     for index, vector in enumerate(library.references[0].fingerprint[:SAMPLE_RATE]):
         for aligner in aligners:
@@ -151,12 +157,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", type=Path)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--tone", action="store_true")
     arguments = parser.parse_args()
     rng = np.random.default_rng(arguments.seed)
     programs = {video.stem: read_downscaled(video) for video in list_videos(arguments.programs)}
     excerpts = choose_excerpts(programs, rng)
     library = build_library(programs, excerpts, rng)
-    measure_airings(library, programs, excerpts, rng)
+    measure_airings(library, programs, excerpts, rng, arguments.tone)
     measure_programs(library, programs, excerpts)
     measure_exhaustive_alignment(library)
 

@@ -3,12 +3,16 @@
 A similar pair of samples scores up to 1, and a dissimilar one down to -1. The best path is the airing.
 """
 
+from array import array
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamseg.analysis.references.fingerprint import LUMA_SIZE, VECTOR_SIZE, Fingerprint
+from streamseg.analysis.references.fingerprint import LUMA_SIZE, Fingerprint
+from streamseg.analysis.references.replacement import find_replaced
+from streamseg.analysis.references.tone import ToneCurve
 from streamseg.jit import kernel
 
 MAX_CELL_DIFFERENCE = 12
@@ -20,6 +24,10 @@ _EDGE_BONUS = 3.0  # for a path from the first sample, or to the last: a still i
 _MIN_VARIATION = 0.6  # levels, RMS over time
 _MIN_MOTION_AGREEMENT, _MIN_SPATIAL_AGREEMENT, _MIN_CONTRAST = 0.55, 0.8, 4.0
 _STILL_LAG, _MAX_STILL_DISTANCE, _MAX_SLOWDOWN = 2, 2.0, 0.055
+_MIN_TONE_FIT_SCORE = 5.0
+_MAX_TONE_ERROR_LEVELS = 1.0
+_MIN_MISMATCH_DISTANCE_LEVELS = 9.0
+_MIN_MISMATCH_SAMPLE_COUNT = 8  # a cut or fast motion at another frame rate gives shorter runs
 
 
 class Path(NamedTuple):
@@ -33,10 +41,10 @@ class Path(NamedTuple):
 
 
 class Aligner:
-    def __init__(self, reference: Fingerprint, brightness_offset: int) -> None:
-        self._reference = reference
-        self._offsets = np.zeros(VECTOR_SIZE, np.int16)
-        self._offsets[:LUMA_SIZE] = brightness_offset
+    def __init__(self, reference: Fingerprint, tone: ToneCurve | None) -> None:
+        """`tone` is an estimate, which is refined. With None, the stream's levels are not corrected."""
+        self._reference, self.tone, self.is_adaptive = reference, tone or ToneCurve(), tone is not None
+        self._distances = array("f")  # of each sample, on the best path that ended at it
         # Another frame rate shifts a sample by up to one period, which matters where the video changes fast.
         steps = _measure_steps(reference, 1)
         motion = np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]])
@@ -57,12 +65,41 @@ class Aligner:
         return self.best.reference_end == len(self._reference)
 
     def push(self, index: int, vector: Fingerprint) -> None:
-        corrected = np.minimum(np.maximum(vector - self._offsets, 0), 255).astype(np.uint8)
-        distances = measure_distances(corrected, self._reference)
+        next_row = self.current.reference_end
+        if self.is_adaptive and self.current.score >= _MIN_TONE_FIT_SCORE and next_row < len(self._reference):
+            self._update_tone(vector, self._reference[next_row])
+        corrected, bounds = self.tone.correct_samples(vector), self.tone.get_bounds()
+        distances = measure_distances(corrected, self._reference, bounds)
+        is_similar = distances < _MIN_MISMATCH_DISTANCE_LEVELS
+        distances[find_replaced(corrected, self._reference, bounds, is_similar)] = MAX_CELL_DIFFERENCE
         row, score = _advance_paths(distances, self._tolerances, index, self._states)
+        self._distances.append(distances[row])
         _, start, reference_start = self._states[row].tolist()
         self.current = Path(score, int(start), index + 1, int(reference_start), row + 1)
         self.best = max(self.best, self.current, key=lambda path: path.score)
+
+    def _update_tone(self, vector: Fingerprint, expected: Fingerprint) -> None:
+        """Refine the curve along the path, since one shot has only some of the levels."""
+
+        def measure_error(tone: ToneCurve) -> float:
+            return float(
+                measure_distances(tone.correct_samples(vector), expected[None], tone.get_bounds())[0]
+            )
+
+        if measure_error(self.tone) > _MAX_TONE_ERROR_LEVELS:
+            # A fit without the earlier pairs recovers from a curve that was fitted to a wrong path.
+            fits = (self.tone.fit_pair(vector, expected), ToneCurve().fit_pair(vector, expected))
+            self.tone = min(filter(None, (self.tone, *fits)), key=measure_error)
+
+    def measure_path(self) -> tuple[float, float]:
+        """Return the fraction of the best path's samples that match, and their similarity from 0 to 1."""
+        first_index = self.current.end - len(self._distances)
+        distances = self._distances[self.best.start - first_index : self.best.end - first_index]
+        matched: list[float] = []
+        for is_mismatch, group in groupby(distances, lambda value: value >= _MIN_MISMATCH_DISTANCE_LEVELS):
+            if len(run := list(group)) < _MIN_MISMATCH_SAMPLE_COUNT or not is_mismatch:
+                matched += run
+        return len(matched) / len(distances), 1 - sum(matched) / max(1, len(matched)) / MAX_CELL_DIFFERENCE
 
     def verify_path(self, samples: Fingerprint) -> bool:
         """Whether `samples`, which end where the best path does, are the reference and not just like it.
@@ -72,8 +109,9 @@ class Aligner:
         path = self.best
         speed = (path.reference_end - path.reference_start) / (path.end - path.start)
         rows = np.rint(path.reference_end - 1 - speed * np.arange(len(samples))[::-1]).astype(int)
-        expected = self._reference[np.maximum(rows, 0), :LUMA_SIZE].astype(np.float32)
-        errors = samples[:, :LUMA_SIZE] - self._offsets[:LUMA_SIZE] - expected
+        part = self._reference[np.maximum(rows, 0)].clip(*self.tone.get_bounds())
+        expected = part[:, :LUMA_SIZE].astype(np.float32)
+        errors = self.tone.correct_samples(samples)[:, :LUMA_SIZE] - expected
         deviations = np.square(expected - expected.mean(axis=1, keepdims=True)).mean(axis=0)
         if (
             deviations.mean() < _MIN_CONTRAST**2
@@ -97,13 +135,16 @@ def _measure_agreement(errors: NDArray[np.floating], variances: NDArray[np.float
 
 
 @kernel
-def measure_distances(vector: Fingerprint, rows: Fingerprint) -> NDArray[np.float32]:
-    """Return the mean truncated absolute difference between `vector` and each of `rows`."""
+def measure_distances(vector: Fingerprint, rows: Fingerprint, bounds: Fingerprint) -> NDArray[np.float32]:
+    """Return the mean truncated absolute difference between `vector` and each of `rows`.
+
+    Each column of `rows` is first clipped to the minimum and maximum in that column of `bounds`.
+    """
     out, limit = np.empty(len(rows), np.float32), np.uint8(MAX_CELL_DIFFERENCE)
     for row in range(len(rows)):
         total = np.uint16(0)
         for column in range(rows.shape[1]):
-            first, second = vector[column], rows[row, column]
+            first, second = vector[column], min(max(rows[row, column], bounds[0, column]), bounds[1, column])
             total = np.uint16(total + min(np.uint8(max(first, second) - min(first, second)), limit))
         out[row] = np.float32(total) / np.float32(rows.shape[1])
     return out

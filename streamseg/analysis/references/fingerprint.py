@@ -15,13 +15,13 @@ Fingerprint = NDArray[np.uint8]
 
 VERSION = 1
 SAMPLE_RATE = 25
-_LUMA_SHAPE, _CHROMA_SHAPE = (9, 16), (2, 4)
-LUMA_SIZE = math.prod(_LUMA_SHAPE)
+LUMA_SHAPE, _CHROMA_SHAPE = (9, 16), (2, 4)
+LUMA_SIZE = math.prod(LUMA_SHAPE)
 VECTOR_SIZE = LUMA_SIZE + 2 * math.prod(_CHROMA_SHAPE)
 
 
 def compute_vector(frame: AnalysisFrame) -> Fingerprint:
-    luma, chroma = frame.resample_luma(*_LUMA_SHAPE), frame.resample_chroma(*_CHROMA_SHAPE)
+    luma, chroma = frame.resample_luma(*LUMA_SHAPE), frame.resample_chroma(*_CHROMA_SHAPE)
     values = np.concatenate([luma.ravel() + 0.5, chroma.ravel() + 128.5])
     return np.asarray(np.minimum(np.maximum(values, 0), 255), np.uint8)
 

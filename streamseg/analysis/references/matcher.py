@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from streamseg.analysis.emitter import EventEmitter
 from streamseg.analysis.references.alignment import Aligner, Path
-from streamseg.analysis.references.fingerprint import SAMPLE_RATE
+from streamseg.analysis.references.fingerprint import LUMA_SIZE, SAMPLE_RATE, Fingerprint
 from streamseg.analysis.references.history import FingerprintHistory
 from streamseg.analysis.references.library import WINDOW_LENGTH, Reference, ReferenceLibrary
+from streamseg.analysis.references.tone import ToneCurve
 from streamseg.core.events import FramePosition, MatchEnd, MatchStart
 from streamseg.imaging.frame import AnalysisFrame
 
@@ -19,18 +23,23 @@ _MIN_PATH_LENGTH, _MAX_VERIFIED_LENGTH = 44, 100
 _COMPLETION_DELAY, _TIMEOUT = 6, 50
 _MIN_MEAN_SCORE = 0.25
 _RIVAL_RATIO = 0.8  # of the leader's score
-_MAX_HYPOTHESIS_COUNT = 16
-_OFFSET_STEP = 4  # levels
+_MAX_HYPOTHESIS_COUNT = 24
+_MIN_TONE_DIFFERENCE_LEVELS = 2.0
+_MAX_START_ERROR_SECONDS = 0.5
 
 
 @dataclass(slots=True)
 class _Hypothesis:
     reference: Reference
     variant: int
-    brightness_offset: int
     aligner: Aligner
     created_index: int
     is_verified: bool = False
+
+
+class _Start(NamedTuple):
+    position: FramePosition
+    reference: str
 
 
 class ReferenceMatcher:
@@ -41,7 +50,7 @@ class ReferenceMatcher:
         self._history: FingerprintHistory | None = None
         self._hypotheses: list[_Hypothesis] = []
         self._free_index = 0  # earlier samples belong to a finished airing
-        self._is_open = False
+        self._start: _Start | None = None  # of the open airing
 
     def process_frame(self, frame: AnalysisFrame, skipped: Sequence[FramePosition]) -> None:
         history = self._history = self._history or FingerprintHistory(frame.position.time)
@@ -84,7 +93,7 @@ class ReferenceMatcher:
             if not hypothesis.is_verified and _is_substantial(path) and path.end > now - _TIMEOUT:
                 samples = history.get_samples(max(path.start, path.end - _MAX_VERIFIED_LENGTH), path.end)
                 hypothesis.is_verified = hypothesis.aligner.verify_path(samples[:, hypothesis.variant])
-        if not self._is_open and (leader := self._find_leader()):
+        if self._start is None and (leader := self._find_leader()):
             self._start_airing(history, leader)
 
     def _add_hypotheses(self, history: FingerprintHistory) -> None:
@@ -92,24 +101,22 @@ class ReferenceMatcher:
         for variant in range(1 + bool((window[:, 0] != window[:, 1]).any())):
             hypotheses = [hypothesis for hypothesis in self._hypotheses if hypothesis.variant == variant]
             verified_names = {h.reference.name for h in hypotheses if h.is_verified}
-            known = {(h.reference.name, h.brightness_offset) for h in hypotheses}
             for reference, estimate in self._library.iter_candidates(window[:, variant], verified_names):
-                # The estimate is unreliable during a fade, so the usual case of no offset is always tried.
-                for offset in sorted({0, _OFFSET_STEP * round(estimate / _OFFSET_STEP)}):
-                    if (reference.name, offset) not in known:
-                        aligner = self._align_history(history, reference, variant, offset)
-                        self._hypotheses.append(
-                            _Hypothesis(reference, variant, offset, aligner, history.count)
-                        )
+                aligners = [h.aligner for h in hypotheses if h.reference is reference]
+                # The estimate is unreliable during a fade, so the usual case of no change is always tried.
+                for tone in (None, estimate):
+                    if not any(_has_tone(aligner, tone, window[-1, variant]) for aligner in aligners):
+                        aligner = self._align_history(history, reference, variant, tone)
+                        self._hypotheses.append(_Hypothesis(reference, variant, aligner, history.count))
         self._hypotheses.sort(
             key=lambda hypothesis: (not hypothesis.is_verified, -hypothesis.aligner.best.score)
         )
         del self._hypotheses[_MAX_HYPOTHESIS_COUNT:]
 
     def _align_history(
-        self, history: FingerprintHistory, reference: Reference, variant: int, offset: int
+        self, history: FingerprintHistory, reference: Reference, variant: int, tone: ToneCurve | None
     ) -> Aligner:
-        aligner, start = Aligner(reference.fingerprint, offset), max(self._free_index, history.first_index)
+        aligner, start = Aligner(reference.fingerprint, tone), max(self._free_index, history.first_index)
         for index, vectors in enumerate(history.get_samples(start, history.count), start):
             aligner.push(index, vectors[variant])
         return aligner
@@ -125,8 +132,7 @@ class ReferenceMatcher:
         """Whether a longer edit has matched as well so far, and continues."""
         return any(_is_rival(other, leader) and not _has_finished(other, now) for other in self._hypotheses)
 
-    def _start_airing(self, history: FingerprintHistory, leader: _Hypothesis) -> None:
-        self._is_open = True
+    def _start_airing(self, history: FingerprintHistory, leader: _Hypothesis) -> _Start:
         position = history.find_position(leader.aligner.best.start, -leader.aligner.start_slack)
         name = leader.reference.name
         rival_names = {other.reference.name for other in self._hypotheses if _is_rival(other, leader)}
@@ -137,29 +143,54 @@ class ReferenceMatcher:
             alternatives=sorted(rival_names - {name}),
             timecode=self._emitter.format_timecode(position),
         )
+        self._start = _Start(position, name)
+        return self._start
+
+    def _withdraw_airing(self, start: _Start) -> None:
+        """End a start that a better alignment contradicts, as an airing of no length."""
+        self._emit_end(start, start.position, fraction=0.0)
+
+    def _emit_end(self, start: _Start, end: FramePosition, **fields: float) -> None:
+        self._emitter.emit(
+            MatchEnd,
+            end,
+            reference=start.reference,
+            timecode=self._emitter.format_timecode(end),
+            start_frame=start.position.frame,
+            start_time=start.position.time,
+            start_pts=start.position.pts,
+            **fields,
+        )
+        self._start = None
 
     def _end_airing(self, history: FingerprintHistory, leader: _Hypothesis) -> None:
-        if not self._is_open:
-            self._start_airing(history, leader)
         path = leader.aligner.best
         start = history.find_position(path.start, -leader.aligner.start_slack)
+        if self._start and abs(start.time - self._start.position.time) > _MAX_START_ERROR_SECONDS:
+            self._withdraw_airing(self._start)
+        start = (self._start or self._start_airing(history, leader)).position
+        matched_fraction, similarity = leader.aligner.measure_path()
         end = history.find_position(path.end, leader.aligner.end_slack)
         length = len(leader.reference.fingerprint)
         is_complete = path.reference_end + leader.aligner.end_slack + 1 >= length
         reference_end = length if is_complete else path.reference_end
-        self._emitter.emit(
-            MatchEnd,
+        self._emit_end(
+            _Start(start, leader.reference.name),
             end,
-            reference=leader.reference.name,
-            timecode=self._emitter.format_timecode(end),
-            start_frame=start.frame,
-            start_time=start.time,
-            start_pts=start.pts,
             reference_in=path.reference_start / SAMPLE_RATE,
             reference_out=reference_end / SAMPLE_RATE,
-            fraction=round((reference_end - path.reference_start) / length, 3),
+            fraction=round(matched_fraction * (reference_end - path.reference_start) / length, 3),
+            similarity=round(similarity, 3),
         )
-        self._is_open, self._free_index, self._hypotheses = False, path.end, []
+        self._free_index, self._hypotheses = path.end, []
+
+
+def _has_tone(aligner: Aligner, tone: ToneCurve | None, vector: Fingerprint) -> bool:
+    """Whether `aligner` already corrects the levels of `vector` as `tone` would."""
+    if tone is None or not aligner.is_adaptive:
+        return tone is None and not aligner.is_adaptive
+    differences = np.abs(tone.table.astype(np.int16) - aligner.tone.table)
+    return bool(differences[vector[:LUMA_SIZE]].mean() < _MIN_TONE_DIFFERENCE_LEVELS)
 
 
 def _is_substantial(path: Path) -> bool:

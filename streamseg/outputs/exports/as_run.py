@@ -13,11 +13,18 @@ _COLUMNS = [
     *("Start Frame", "Start Timecode", "Start Time (seconds)", "Start PTS"),
     *("End Frame", "End Timecode", "End Time (seconds)", "End PTS"),
     *("Length (seconds)", "Reference In (seconds)", "Reference Out (seconds)", "Fraction Aired"),
+    "Similarity",
 ]
 
 
 def render_as_run_log(shot_lists: Sequence[ShotList]) -> Iterator[str]:
-    rows = (_build_row(shots, match) for shots in shot_lists for match in shots.iter_matches())
+    """A start that was withdrawn, with a `fraction` of 0, has no row."""
+    rows = (
+        _build_row(shots, match)
+        for shots in shot_lists
+        for match in shots.iter_matches()
+        if match.fraction != 0
+    )
     return render_csv(chain([_COLUMNS], rows))
 
 
@@ -28,5 +35,5 @@ def _build_row(shots: ShotList, match: MatchEnd) -> Sequence[object]:
         *map(format_local_time, (end_utc and end_utc - length, end_utc)),
         *(match.start_frame + 1, shots.timecodes.format(match.start_time), f"{match.start_time:.3f}"),
         *(match.start_pts, match.frame, match.timecode, f"{match.time:.3f}", match.pts),
-        *(f"{length:.3f}", match.reference_in, match.reference_out, match.fraction),
+        *(f"{length:.3f}", match.reference_in, match.reference_out, match.fraction, match.similarity),
     ]
