@@ -291,6 +291,8 @@ def _get_rejection_reason(container: InputContainer) -> str:
     context = list_video_streams(container)[0].codec_context
     if context is None:
         return "its video codec has no decoder"
+    if not context.width and container.format.name.endswith(("image2", "_pipe")):  # FFmpeg gives no cause
+        return f"the image is damaged, or its size exceeds the limit of {MAX_FRAME_PIXELS:,} pixels"
     if context.width * context.height > MAX_FRAME_PIXELS:
         size = f"{context.width} x {context.height}"
         return f"its frame size, {size}, exceeds the limit of {MAX_FRAME_PIXELS:,} pixels"

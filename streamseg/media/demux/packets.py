@@ -87,7 +87,7 @@ def _demux(
         if not packet.size:
             continue
         if clock and packet.stream_index == stream.index:
-            clock.correct_timestamps(packet, time.monotonic())
+            clock.correct_timestamps(cast(VideoPacket, packet), time.monotonic())
         for consumer in routes.get(packet.stream_index, ()):
             consumer.consume_packet(packet)
         if detects_gaps and packet.pos is not None:
