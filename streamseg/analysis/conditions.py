@@ -4,6 +4,7 @@ import re
 
 from streamseg.analysis.emitter import EventEmitter
 from streamseg.analysis.snapshots import SnapshotRecorder
+from streamseg.analysis.stage import FrameResults, FrameStage, Results
 from streamseg.core.detector import ConditionChange
 from streamseg.core.events import ConditionEnd, ConditionStart, FramePosition
 from streamseg.errors import UsageError
@@ -12,15 +13,41 @@ lazy from streamseg.analysis.labelling.alerts import AlertLabeller
 _CONDITION_NAME = re.compile(r"[\w-]{1,64}")  # it becomes part of topics and metric labels
 
 
-class ConditionTracker:
+class ConditionStage(FrameStage):
+    name = "conditions"
+
     def __init__(
         self,
         emitter: EventEmitter,
         snapshots: SnapshotRecorder | None = None,
         labeller: AlertLabeller | None = None,
     ) -> None:
-        self._emitter, self._snapshots, self._labeller = emitter, snapshots, labeller
+        super().__init__(emitter)
+        self._snapshots, self._labeller = snapshots, labeller
         self._peaks: dict[tuple[str, str | None], ConditionChange] = {}
+
+    def process_frame(self, results: FrameResults) -> None:
+        if self._snapshots:
+            self._snapshots.observe_frame(results.frame, results.sample.source_frame)
+        if self._labeller:
+            self._labeller.observe_frame(results.frame, results.sample.source_frame)
+        for change in results.conditions:
+            self.apply_change(change)
+        if self._snapshots and results.is_reference_view:
+            self._snapshots.mark_reference_view()
+        if self._labeller and results.activity:
+            self._labeller.update_incidents(results.activity.objects)
+
+    def interrupt(self, end: Results) -> None:
+        for change in end.conditions:
+            self.apply_change(change)
+        if self._labeller:
+            self._labeller.flush()
+
+    def flush(self, end: Results) -> None:
+        self.interrupt(end)
+        for peak in list(self._peaks.values()):
+            self.apply_change(peak._replace(is_start=False, position=end.position, reason="stream_end"))
 
     def apply_change(self, change: ConditionChange) -> None:
         """The start of an open condition only updates its peak. The end of a closed one is dropped."""
@@ -51,15 +78,6 @@ class ConditionTracker:
             self._peaks[key] = change
             if self._snapshots:
                 self._snapshots.mark_peak(change)
-
-    def mark_reference_view(self) -> None:
-        """Make the current frame the reference snapshot of later tampering incidents."""
-        if self._snapshots:
-            self._snapshots.mark_reference_view()
-
-    def close_all(self, end: FramePosition) -> None:
-        for peak in list(self._peaks.values()):
-            self.apply_change(peak._replace(is_start=False, position=end, reason="stream_end"))
 
     def _emit(
         self,

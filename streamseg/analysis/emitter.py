@@ -1,12 +1,10 @@
 """Collects the events and stored changes of a stream's stages until the pipeline returns them."""
 
-from collections.abc import Callable
 from typing import Any
 
 from streamseg.core.events import Event, FramePosition
-from streamseg.core.incidents import format_incident_id
 from streamseg.core.state import StreamState
-from streamseg.core.tags import SourceFormat, StoredChange, TagChange
+from streamseg.core.tags import SourceFormat, StoredChange, TagChange, TagStore
 from streamseg.core.timecode import TimecodeFormat, round_frame_rate
 
 _DEFAULT_FPS = 25
@@ -24,8 +22,6 @@ class EventEmitter:
         self.has_urgent_changes = False
         """Whether a pending change must be committed without waiting for the next event."""
         self.timecode_format: TimecodeFormat | None = None
-        self.listener: Callable[[type[Event], FramePosition, dict[str, Any]], None] | None = None
-        """Called with the arguments of each `emit`."""
 
     def format_timecode(self, position: FramePosition) -> str:
         """Without a `timecode_format`, the frame rate is estimated from `position`."""
@@ -38,15 +34,16 @@ class EventEmitter:
         up = self._state.up
         return SourceFormat(up.frame_rate, up.start_timecode, up.audio_channels) if up else None
 
-    def get_incident_id(self, condition: str, zone: str | None) -> str | None:
-        """Return None until the `condition.start` is taken."""
-        start = self._state.get_open_condition(condition, zone)
-        return format_incident_id(start) if start else None
-
     def emit(self, event_type: type[Event], position: FramePosition, **fields: Any) -> None:
         self._pending.append((event_type, position, {"seen_frame": self.seen_frame, **fields}))
-        if self.listener:
-            self.listener(event_type, position, fields)
+
+    def emit_tag_changes(self, store: TagStore, position: FramePosition) -> None:
+        """Take the pending changes and events of `store`."""
+        if store.has_changes:
+            for change in store.take_changes():
+                self.record_change(change)
+            for event_type, fields in store.take_events():
+                self.emit(event_type, position, **fields)
 
     def record_change(self, change: StoredChange) -> None:
         if self._records_changes:
@@ -58,7 +55,8 @@ class EventEmitter:
         return changes
 
     def take_events(self) -> list[Event]:
-        pending, self._pending = self._pending, []
+        """Return the events in the order in which single frames would have given them."""
+        pending, self._pending = sorted(self._pending, key=lambda event: event[2]["seen_frame"]), []
         return [
             self._state.create_event(self.stream, event_type, position, **fields)
             for event_type, position, fields in pending

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from streamseg.analysis.emitter import EventEmitter
+from streamseg.analysis.stage import FrameResults, FrameStage
 from streamseg.core.changes import PeriodicSnapshot
 from streamseg.imaging.frame import AnalysisFrame
 
@@ -11,13 +12,16 @@ from streamseg.imaging.frame import AnalysisFrame
 _INTERVAL_SECONDS = 300.0
 
 
-class PeriodicSnapshotRecorder:
+class PeriodicSnapshotStage(FrameStage):
+    name = "tagging"
+
     def __init__(self, emitter: EventEmitter, encode_thumbnail: Callable[[AnalysisFrame], bytes]) -> None:
-        self._emitter, self._encode_thumbnail = emitter, encode_thumbnail
+        super().__init__(emitter)
+        self._encode_thumbnail = encode_thumbnail
         self._due_time = -math.inf
 
-    def observe_frame(self, frame: AnalysisFrame) -> None:
-        position = frame.position
+    def process_frame(self, results: FrameResults) -> None:
+        frame, position = results.frame, results.position
         if position.time >= self._due_time and not frame.thumbnail.corruption:
             self._due_time = position.time + _INTERVAL_SECONDS
             jpeg = self._encode_thumbnail(frame)

@@ -10,11 +10,13 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
+from streamseg.analysis.assembly import StreamContext
 from streamseg.analysis.frame_requests import get_detail_request, get_source_frame_request
 from streamseg.analysis.jobs import JobRunner
 from streamseg.analysis.pipeline import AnalysisPipeline
 from streamseg.analysis.push_timeline import PushTimeline
 from streamseg.core.events import Event, FramePosition, StreamDiscontinuity
+from streamseg.core.notices import SourceEvent
 from streamseg.core.settings import SOURCE_SETTING_NAMES, AnalysisSettings
 from streamseg.core.tags import Codebook
 from streamseg.core.timeline import PtsFormat
@@ -61,7 +63,7 @@ class Segmenter:
             raise InputError("a Segmenter reads no files: pass codebook=streamseg.read_codebook(path)")
         validated = AnalysisSettings().updated(**settings)
         self._pipeline = AnalysisPipeline(
-            stream, validated, runner=JobRunner(executor, wait), codebook=codebook
+            stream, validated, StreamContext(runner=JobRunner(executor, wait), codebook=codebook)
         )
         self._downscaler, self._timeline = Downscaler(), PushTimeline(spliceable=not allows_pauses)
         self._previous_pts: int | None = None
@@ -115,11 +117,10 @@ class Segmenter:
             self._pipeline.pts_format = (
                 PtsFormat(Fraction(time_base.numerator, time_base.denominator)) if time_base else None
             )
-        events: list[Event] = []
+        notices: tuple[SourceEvent, ...] = ()
         if jump:
-            events = self._pipeline.emit_event(
-                StreamDiscontinuity, position, previous_pts=self._previous_pts, jump=round(jump, 6)
-            )
+            fields = {"previous_pts": self._previous_pts, "jump": round(jump, 6)}
+            notices = (SourceEvent(StreamDiscontinuity, position, fields),)
         request, self._previous_pts = self._detail_request, position.pts
         if request and (detail_index := int(position.time / request.interval)) != self._detail_index:
             self._detail_index = detail_index
@@ -130,9 +131,8 @@ class Segmenter:
             and (source_index := int(position.time / source_request.interval)) != self._source_index
         ):
             self._source_index, source_frame = source_index, _create_source_frame(frame, format)
-        return events + self._pipeline.process_sample(
-            FrameSample(position, thumbnail, source_frame=source_frame)
-        )
+        sample = FrameSample(position, thumbnail, source_frame=source_frame, notices=notices)
+        return self._pipeline.process_batch([sample])
 
     def _downscale_upright(self, frame: av.VideoFrame, size: tuple[int, int] = (WIDTH, HEIGHT)) -> Thumbnail:
         rotation, is_mirrored = read_frame_orientation(frame) or Orientation()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from streamseg.analysis.emitter import EventEmitter
-from streamseg.core.changes import DetectorState, Snapshot, SnapshotKind
+from streamseg.core.changes import DetectorState, IncidentKey, Snapshot, SnapshotKind
 from streamseg.core.detector import ConditionChange
 from streamseg.core.events import TAMPERING_CONDITIONS
 from streamseg.imaging.black import is_black
@@ -79,4 +79,6 @@ class SnapshotRecorder:
             self._record_snapshot(incident.start, "peak", frame.encode_jpeg())
 
     def _record_snapshot(self, start: ConditionChange, kind: SnapshotKind, jpeg: bytes) -> None:
-        self._emitter.record_change(Snapshot(start.condition, start.zone, start.position.frame, kind, jpeg))
+        self._emitter.record_change(
+            Snapshot(IncidentKey(start.condition, start.zone, start.position.frame), kind, jpeg)
+        )

@@ -1,6 +1,6 @@
 """The records, other than tag changes, that are committed with a stream's events."""
 
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import msgspec
 lazy import numpy as np
@@ -17,15 +17,18 @@ class DetectorState(msgspec.Struct, frozen=True, gc=False):
     data: bytes
 
 
-class Snapshot(msgspec.Struct, frozen=True, gc=False):
-    """A JPEG of the stream's newest incident of (`condition`, `zone`) that starts at `start_frame`.
-
-    It has no incident id, because a write error changes the epoch and `seq` of the start event.
-    """
+class IncidentKey(NamedTuple):
+    """Selects a stream's newest such incident. Its id would not do: a write error changes that."""
 
     condition: str
     zone: str | None
     start_frame: int
+
+
+class Snapshot(msgspec.Struct, frozen=True, gc=False):
+    """A JPEG of an incident."""
+
+    incident: IncidentKey
     kind: SnapshotKind
     jpeg: bytes
 
@@ -39,7 +42,7 @@ class PeriodicSnapshot(msgspec.Struct, frozen=True, gc=False):
 
 
 class Embedding(msgspec.Struct, frozen=True, eq=False, gc=False):
-    """The unit vector that the `TextModel` named `model` gives either a `shot` or an `incident` (its id).
+    """The unit vector that the `TextModel` named `model` gives either a `shot` or an `incident`.
 
     It may precede or follow its shot's record, but must not precede its incident's start event.
     """
@@ -47,4 +50,4 @@ class Embedding(msgspec.Struct, frozen=True, eq=False, gc=False):
     model: str
     vector: NDArray[np.float32]
     shot: int | None = None
-    incident: str | None = None
+    incident: IncidentKey | None = None

@@ -152,6 +152,10 @@ class TagStore(dict[str, Tag]):
         for tag in tags:
             self._insert(tag)
 
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._changes or self._events)
+
     def take_changes(self) -> list[TagChange]:
         changes, self._changes = self._changes, []
         return changes

@@ -63,6 +63,10 @@ class Timeline:
         self, timestamp: float | None, utc: float | None = None, index: int | None = None
     ) -> FramePosition:
         """Return the next frame's position, given its `timestamp` in seconds and its `index`, if known."""
+        return FramePosition(*self.advance(timestamp, index), utc)
+
+    def advance(self, timestamp: float | None, index: int | None = None) -> tuple[int, float]:
+        """Like `assign_position`, but return only the frame number and the time."""
         time, self.jump_seconds = self._last_time + self.period, 0.0
         if timestamp is not None:
             step = None if self._offset is None else timestamp + self._offset - self._last_time
@@ -73,7 +77,7 @@ class Timeline:
                 time = self._last_time + max(step, 1e-4)
         frame = self._next_index if index is None else int(index)
         self._next_index, self._last_time = frame + 1, time
-        return FramePosition(frame, round(time, 6) + 0.0, utc)
+        return frame, round(time, 6) + 0.0
 
     def _is_continuous(self, step: float) -> bool:
         max_step = max(MAX_STEP_SECONDS, 10 * self.period) if self._is_spliceable else math.inf

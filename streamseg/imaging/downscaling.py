@@ -11,6 +11,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 from numpy.typing import NDArray
 
 from streamseg.core.events import FramePosition
+from streamseg.core.notices import Notice
 from streamseg.errors import InputError
 from streamseg.jit import kernel
 lazy from streamseg.imaging.source_frame import SourceFrame
@@ -73,6 +74,10 @@ class FrameSample(NamedTuple):
     """Decodes the thumbnails of `skipped`; returns an empty sequence if that fails."""
     source_frame: SourceFrame | None = None
     """The decoded frame, if a `SourceFrameRequest` selects it."""
+    timestamp: float | None = None
+    """The container's, in seconds."""
+    notices: tuple[Notice, ...] = ()
+    """What the source found up to this frame."""
 
 
 class Downscaler:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from streamseg.core.events import FramePosition
+from streamseg.core.events import FramePosition, StreamDamage
+from streamseg.core.notices import SourceEvent
 from streamseg.imaging.downscaling import FrameSample
 
 EDGE_FRAME_COUNT = 12
@@ -29,8 +30,8 @@ class DamageTracker:
         self.total: DamageSpan | None = None
         """From the start of the first reported span to the end of the last, with all their errors."""
 
-    def observe_sample(self, sample: FrameSample, error_count: int) -> DamageSpan | None:
-        """`error_count` counts the errors since the previous sample. Returns a span that is complete."""
+    def observe_sample(self, sample: FrameSample, error_count: int) -> SourceEvent | None:
+        """`error_count` counts the errors since the previous sample. Returns a complete span's event."""
         position, span = sample.position, self._open_span
         if self._frame_count < EDGE_FRAME_COUNT or not self._has_keyframe:
             error_count = 0
@@ -51,7 +52,7 @@ class DamageTracker:
             else None
         )
 
-    def flush(self, last: FramePosition, undecoded_count: int = 0) -> DamageSpan | None:
+    def flush(self, last: FramePosition, undecoded_count: int = 0) -> SourceEvent | None:
         """`last` is the last frame, and `undecoded_count` the number of later packets that gave no frame."""
         span = self._open_span
         if undecoded_count:
@@ -61,8 +62,9 @@ class DamageTracker:
             return None
         return self._close_span(span)
 
-    def _close_span(self, span: DamageSpan) -> DamageSpan:
+    def _close_span(self, span: DamageSpan) -> SourceEvent:
         total = self.total or span._replace(error_count=0)
         self.total = DamageSpan(total.start, span.end, total.error_count + span.error_count)
         self._open_span = None
-        return span
+        fields = {"start_frame": span.start.frame, "start_time": span.start.time, "errors": span.error_count}
+        return SourceEvent(StreamDamage, span.end, fields)

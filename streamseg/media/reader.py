@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from streamseg.config.profiles import get_profile
 from streamseg.core.events import FramePosition
+from streamseg.core.notices import SourceEvent
 from streamseg.core.settings import Settings
 from streamseg.core.sources import Source
 from streamseg.core.stats import StreamStats
@@ -13,7 +15,6 @@ from streamseg.errors import InputError, SourceError
 from streamseg.imaging.downscaling import DetailRequest, FrameSample
 from streamseg.imaging.source_frame import SourceFrameRequest
 from streamseg.media.buffer import DecodeTask
-from streamseg.media.damage import DamageSpan, DamageTracker
 from streamseg.media.decode.counters import DecodeCounters
 from streamseg.media.decode.decoder import DecodeOptions
 from streamseg.media.decode.lock import DecodeLock
@@ -22,11 +23,11 @@ from streamseg.media.demux.consumers import PacketConsumer
 from streamseg.media.demux.container import VideoInfo
 from streamseg.media.demux.playlist import PlaylistCursor
 from streamseg.media.demux_thread import DemuxThread
-from streamseg.media.positions import Discontinuity, PositionAssigner
+from streamseg.media.samples import SampleBuilder
 from streamseg.media.timeouts import MAX_KEYFRAME_WAIT_SECONDS, FrameTimeouts
-from streamseg.media.trimming import Trimmer
 
 _POLL_SECONDS = 0.5  # the maximum delay of a task that is not urgent
+_MAX_LIVE_BATCH = 8  # the load shedder measures a packet's delay before its batch is analysed
 
 
 class SourceReader:
@@ -40,13 +41,9 @@ class SourceReader:
     format: VideoFormat
     """`info` and `format` are set once `wait_for_first_frame` has returned True."""
     timestamp: float | None = None
-    """The container's timestamp, in seconds, of the first frame and then of the newest sample."""
-    lost_seconds = 0.0
-    """The duration of the video that is missing before the newest sample."""
-    discontinuities: Sequence[Discontinuity] = ()
-    """Those at the newest sample and at its skipped frames."""
-    damage: DamageSpan | None = None
-    """The span that the newest sample completes, or, after the last sample, the span that was still open."""
+    """The container's timestamp of the first frame, in seconds."""
+    final_notice: SourceEvent | None = None
+    """Set after the last sample, if damage lasted until then."""
 
     def __init__(
         self,
@@ -100,66 +97,54 @@ class SourceReader:
             raise SourceError("has no frame that can be decoded")
         return bool(self._first_outputs)
 
-    def iter_samples(self, origin: FramePosition) -> Iterator[FrameSample]:
-        """Yield samples with positions counted from `origin`, then raise a SourceError if reading failed."""
-        tracker, last = DamageTracker(), origin
+    def iter_batches(self, origin: FramePosition) -> Iterator[list[FrameSample]]:
+        """Yield samples with positions counted from `origin`, then raise a SourceError if reading failed.
+
+        A batch is what the decoder delivers at once: for a live source, whatever has arrived.
+        """
+        demuxer = self._demuxer
+        builder = SampleBuilder(demuxer.timeline, demuxer.source_clock, demuxer.time_range, origin)
+        outputs, self._first_outputs = self._first_outputs, []
         try:
-            for sample, error_count in self._iter_trimmed_samples(origin):
-                self.damage, last = tracker.observe_sample(sample, error_count), sample.position
-                yield sample
+            while outputs and not demuxer.is_cancelled:
+                self._observe_outputs(outputs)
+                if samples := builder.create_samples(outputs):
+                    self._stats.frames_read += len(samples) + sum(len(sample.skipped) for sample in samples)
+                    yield samples
+                if builder.trimmer.has_ended:
+                    return
+                video_seconds = builder.newest.time - origin.time
+                timeout = self._timeouts.get_next_frame_seconds(video_seconds, demuxer.hls_opened_at)
+                outputs = self._take_outputs(timeout)
         finally:
-            self.damage = tracker.flush(last, self._counters.trailing_count)
-        if (total := tracker.total) and not self.is_live and not self._demuxer.is_cancelled:
+            self.final_notice = builder.damage.flush(builder.newest, self._counters.trailing_count)
+        if demuxer.is_cancelled:
+            return
+        if (total := builder.damage.total) and not self.is_live:
             start, end = total.start.time, total.end.time
             raise SourceError(
                 f"damaged: {total.error_count} decoding errors from {start:.1f} s to {end:.1f} s"
             )
+        if not builder.trimmer.has_started:
+            raise InputError(
+                f"the start, {self._settings.start}, is after the last frame, at {builder.newest.time:g} s"
+            )
+
+    def iter_samples(self, origin: FramePosition) -> Iterator[FrameSample]:
+        return chain.from_iterable(self.iter_batches(origin))
 
     def close(self) -> None:
         """Stop reading. Thread-safe."""
         self._demuxer.cancel()
         self._decode_lock.release()
 
-    def _iter_trimmed_samples(self, origin: FramePosition) -> Iterator[tuple[FrameSample, int]]:
-        """Yield each sample with the number of decoding errors since the previous one."""
-        demuxer = self._demuxer
-        timeline, trimmer = demuxer.timeline, Trimmer(demuxer.time_range)
-        timeline.set_origin(origin)
-        assigner = PositionAssigner(timeline, demuxer.source_clock)
-        outputs, self._first_outputs = self._first_outputs, []
-        previous_utc = None
-        while outputs:
-            for output in outputs:
-                if output.utc is not None:
-                    timeline.known_gap_seconds = max(
-                        output.lost_seconds, output.utc - (previous_utc or output.utc)
-                    )
-                    previous_utc = output.utc
+    def _observe_outputs(self, outputs: list[DecoderOutput]) -> None:
+        self.format = outputs[0].format
+        for output in outputs:
+            if output.error_count:
                 self._counters.add_errors(output.error_count)
-                if self._on_snapshot and output.encode_snapshot:
-                    self._on_snapshot(output.encode_snapshot)
-                skipped = [assigner.assign_position(timestamp, output.utc) for timestamp in output.skipped]
-                position = assigner.assign_position(output.timestamp, output.utc)
-                for sample in trimmer.trim_sample(
-                    FrameSample(position, output.thumbnail, skipped, output.fetch, output.source_frame)
-                ):
-                    if demuxer.is_cancelled:
-                        return
-                    self.format, self.timestamp = output.format, output.timestamp
-                    self.lost_seconds, frame = output.lost_seconds, sample.position.frame
-                    self.discontinuities = assigner.take_discontinuities(frame - len(sample.skipped), frame)
-                    self._stats.frames_read += 1 + len(sample.skipped)
-                    yield sample, output.error_count
-                if trimmer.has_ended:
-                    return
-            timeout = self._timeouts.get_next_frame_seconds(
-                position.time - origin.time, demuxer.hls_opened_at
-            )
-            outputs = self._take_outputs(timeout)
-        if not trimmer.has_started and not demuxer.is_cancelled:
-            raise InputError(
-                f"the start, {self._settings.start}, is after the last frame, at {position.time:g} s"
-            )
+            if self._on_snapshot and output.encode_snapshot:
+                self._on_snapshot(output.encode_snapshot)
 
     def _take_outputs(self, timeout: float | None, *, awaits_keyframe: bool = False) -> list[DecoderOutput]:
         """Run tasks until one returns frames. Returns an empty list at the end of the source.
@@ -174,6 +159,8 @@ class SourceReader:
                 started_at, shed_count = time.monotonic(), self._counters.shed_count
                 self._stats.busy_since = started_at if self.is_live else None
                 outputs = task.run()
+                while self.is_live and 0 < len(outputs) < _MAX_LIVE_BATCH and (task := demuxer.tasks.take(0)):
+                    outputs += task.run()
                 self._stats.stage_seconds["decoding"] += time.monotonic() - started_at
                 self._stats.busy_since = None
                 if outputs:

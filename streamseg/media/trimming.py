@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import repeat
 from typing import NamedTuple
 
@@ -53,7 +54,9 @@ class Trimmer:
         if sample.skipped and (time >= self._end or (not self.has_started and 0 < self._start <= time)):
             thumbnails = (sample.fetch and sample.fetch()) or repeat(sample.thumbnail)
             return [
-                *map(FrameSample, sample.skipped, thumbnails, strict=False),
+                *map(
+                    partial(FrameSample, timestamp=sample.timestamp), sample.skipped, thumbnails, strict=False
+                ),
                 sample._replace(skipped=(), fetch=None),
             ]
         return [sample]

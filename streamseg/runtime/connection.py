@@ -3,15 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
+from itertools import takewhile
 
-from streamseg.core.events import (
-    Event,
-    FramePosition,
-    StreamDamage,
-    StreamDiscontinuity,
-    StreamLoss,
-    StreamUp,
-)
+from streamseg.core.events import Event, FramePosition, StreamUp
+from streamseg.core.notices import SourceEvent
 from streamseg.core.sources import LIVE_SCHEMES
 from streamseg.core.stats import StreamStats
 from streamseg.errors import InputError, SourceError
@@ -21,9 +16,9 @@ from streamseg.runtime.session import AnalysisSession
 lazy from streamseg.analysis.frame_requests import get_detail_request, get_source_frame_request
 lazy from streamseg.analysis.pipeline import AnalysisPipeline
 lazy from streamseg.core.tags import EventBatch
+lazy from streamseg.imaging.downscaling import FrameSample
 lazy from streamseg.media.reader import SourceReader
 lazy from streamseg.media.signals.monitor import SignalMonitor
-lazy from streamseg.runtime.signal_events import emit_signal_events
 
 type SnapshotEncoder = Callable[[], bytes]
 
@@ -78,7 +73,7 @@ class SourceConnection:
             with self._session.lock:
                 pipeline = self._session.ensure_pipeline()  # overlaps with the opening of the source
             if not self._stop_event.is_set() and self._reader.wait_for_first_frame():
-                yield from self._analyze_samples(pipeline)
+                yield from self._analyze_batches(pipeline)
         except SourceError as error:
             failure = str(error)
         except InputError as error:
@@ -86,82 +81,77 @@ class SourceConnection:
         finally:
             self.close()
             self._stats.up = False
-        if self._reader.damage:
+        if notice := self._reader.final_notice:
             with self._session.lock:
-                yield self._session.create_batch(self._emit_damage(self._session.ensure_pipeline()))
+                yield self._session.create_batch(self._session.ensure_pipeline().emit_notices([notice]))
         return failure
 
-    def _analyze_samples(self, pipeline: AnalysisPipeline) -> Iterator[EventBatch]:
-        session, clock, origin = self._session, self._clock, pipeline.end
-        reader = self._reader
+    def _analyze_batches(self, pipeline: AnalysisPipeline) -> Iterator[EventBatch]:
+        session, clock, reader, origin = self._session, self._clock, self._reader, pipeline.end
         if has_origin := clock.is_started and (origin.frame > 0 or reader.is_live):
             # Video time advances during an outage.
             origin = origin._replace(time=max(origin.time, clock.get_reconnection_time(reader.timestamp)))
         self._stats.duration = None if session.is_live else reader.info.duration
-        is_first_sample = True
-        for sample in reader.iter_samples(origin):
-            if is_first_sample and not has_origin:
-                clock.start(sample.position.time)
-            clock.record_frame(reader.timestamp, sample.position)
+        for index, samples in enumerate(self._iter_sample_batches(origin)):
+            if index == 0 and not has_origin:
+                clock.start(samples[0].position.time)
+            clock.record_frame(samples[-1].timestamp, samples[-1].position)
             if session.settings.realtime:
-                self._stop_event.wait(sample.position.time - clock.get_video_time())
-                sample = sample._replace(position=sample.position._replace(utc=time.time()))
+                samples = [self._wait_for_sample(samples[0])]
             with session.lock:
-                if session.recorder:
-                    size = reader.format.width, reader.format.height
-                    session.recorder.advance_to_frame(reader.timestamp, sample.position.time, size)
-                events = self._emit_stream_up(pipeline, sample.position) if is_first_sample else []
-                for position, previous_pts, jump in reader.discontinuities:
-                    events += pipeline.emit_event(
-                        StreamDiscontinuity, position, previous_pts=previous_pts, jump=jump
-                    )
-                if reader.lost_seconds:
-                    events += pipeline.emit_event(
-                        StreamLoss, sample.position, duration=round(reader.lost_seconds, 3)
-                    )
-                events += self._emit_damage(pipeline)
                 self._stats.busy_since = time.monotonic()
-                events += pipeline.process_sample(sample)
-                signals = self._signals.take_signals(reader.timestamp, sample.position, sample.skipped)
-                events += emit_signal_events(pipeline, signals)
-                if is_first_sample:  # only now: a stream whose first frame raises has not recovered
-                    is_first_sample = False
+                events = self._emit_stream_up(pipeline, samples[0].position) if index == 0 else []
+                if session.recorder:
+                    latency = max(pipeline.max_latency, self._signals.max_latency)
+                    session.recorder.advance_to_frame(
+                        samples[0], (reader.format.width, reader.format.height), latency
+                    )
+                events += pipeline.process_batch(list(map(self._attach_signals, samples)))
+                if index == 0:  # only now: a stream whose first frame raises has not recovered
                     self._on_connected()
-                self._update_stats(pipeline, sample.position)
+                self._update_stats(pipeline, samples[-1].position)
                 if events or pipeline.has_urgent_changes:
                     yield session.create_batch(events)
         if session.settings.end is None and not self._stop_event.is_set():
             with session.lock:
-                if events := emit_signal_events(pipeline, self._signals.take_remaining_signals()):
+                if events := pipeline.emit_notices(self._signals.take_remaining_signals()):
                     yield session.create_batch(events)
 
-    def _emit_damage(self, pipeline: AnalysisPipeline) -> list[Event]:
-        if not (span := self._reader.damage):
-            return []
-        start = span.start
-        return pipeline.emit_event(
-            StreamDamage, span.end, start_frame=start.frame, start_time=start.time, errors=span.error_count
-        )
+    def _iter_sample_batches(self, origin: FramePosition) -> Iterator[list[FrameSample]]:
+        """Pacing, and the edges of a clip, need the events of each frame before the next one."""
+        if not (self._session.settings.realtime or self._session.recorder):
+            return self._reader.iter_batches(origin)
+        samples = takewhile(lambda _: not self._stop_event.is_set(), self._reader.iter_samples(origin))
+        return ([sample] for sample in samples)
+
+    def _wait_for_sample(self, sample: FrameSample) -> FrameSample:
+        self._stop_event.wait(sample.position.time - self._clock.get_video_time())
+        return sample._replace(position=sample.position._replace(utc=time.time()))
+
+    def _attach_signals(self, sample: FrameSample) -> FrameSample:
+        signals = self._signals.take_signals(sample.timestamp, sample.position, sample.skipped)
+        return sample._replace(notices=(*sample.notices, *signals)) if signals else sample
 
     def _emit_stream_up(self, pipeline: AnalysisPipeline, position: FramePosition) -> list[Event]:
-        frame_rate, start_timecode = self._reader.info.rate, self._reader.info.timecodes.format(0)
+        info = self._reader.info
+        frame_rate, start_timecode = info.rate, info.timecodes.format(0)
         self._stats.up = True
         pipeline.set_timecode(frame_rate, start_timecode)
         pipeline.pts_format = pts_format = self._reader.pts_format
-        return pipeline.emit_event(
-            StreamUp,
-            position,
-            source=self._session.source.display,
-            fps=round(float(frame_rate), 3),
-            frame_rate=f"{frame_rate.numerator}/{frame_rate.denominator}",
-            time_base=pts_format and f"{pts_format.time_base.numerator}/{pts_format.time_base.denominator}",
-            start_timecode=start_timecode,
-            program=self._reader.info.program,
-            programs=self._reader.info.programs,
-            audio_channels=self._reader.info.audio_channels,
-            downtime=self._clock.take_downtime(),
+        fields = {
+            "source": self._session.source.display,
+            "fps": round(float(frame_rate), 3),
+            "frame_rate": f"{frame_rate.numerator}/{frame_rate.denominator}",
+            "time_base": pts_format
+            and f"{pts_format.time_base.numerator}/{pts_format.time_base.denominator}",
+            "start_timecode": start_timecode,
+            "program": info.program,
+            "programs": info.programs,
+            "audio_channels": info.audio_channels,
+            "downtime": self._clock.take_downtime(),
             **self._reader.format._asdict(),
-        )
+        }
+        return pipeline.emit_notices([SourceEvent(StreamUp, position, fields)])
 
     def _update_stats(self, pipeline: AnalysisPipeline, position: FramePosition) -> None:
         stats = self._stats

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from streamseg.analysis.assembly import StreamContext
 from streamseg.analysis.jobs import JobRunner
 from streamseg.analysis.pipeline import AnalysisPipeline
 from streamseg.analysis.tagging.descriptors import load_descriptor, require_same_descriptor
@@ -49,12 +50,9 @@ def create_pipeline(
             learned = store.load_tags(source.name, None if is_live else source_name)
     elif record_changes:
         learned = initial_tags or Codebook(descriptor=descriptor.name)
-    return AnalysisPipeline(
-        source.name,
-        settings,
+    context = StreamContext(
         runner=JobRunner(executor, not (is_live or settings.realtime)),
-        state=state,
-        resume=is_live,
+        is_live=is_live,
         source=source_name,
         codebook=codebook,
         learned=learned,
@@ -63,6 +61,7 @@ def create_pipeline(
         stores_snapshots=stores_snapshots,
         detector_states=store.load_detector_states(source.name) if store and is_live else {},
     )
+    return AnalysisPipeline(source.name, settings, context, state)
 
 
 def load_codebook_tags(path: Path) -> Codebook:

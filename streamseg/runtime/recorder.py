@@ -4,17 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from streamseg.config.profiles import get_profile
 from streamseg.core.events import ConditionEnd, ConditionStart, Event, StreamDown, StreamEnd
 from streamseg.core.settings import Settings
 from streamseg.core.stats import StreamStats
+from streamseg.imaging.downscaling import FrameSample
 from streamseg.media.record.lookahead import PacketLookahead
 from streamseg.media.record.mp4 import CopiedPacket
 from streamseg.media.record.ring_buffer import PacketRingBuffer
 from streamseg.runtime.clip_writer import ClipFile, ClipWriter
 
-_DETECTOR_LATENCY_SECONDS = 45.0  # covers the built-in detectors with their default settings
 _SUBMIT_INTERVAL_SECONDS = 0.5
+_SAMPLING_MARGIN_SECONDS = 2.0  # packets lead their frames, and a frame may follow skipped ones
 
 
 @dataclass(slots=True)
@@ -40,10 +40,7 @@ class Recorder:
 
     def __init__(self, settings: Settings, stats: StreamStats, writer: ClipWriter) -> None:
         self._settings, self._stats, self._writer = settings, stats, writer
-        delays = [settings.min_duration, settings.freeze_after or 0.0]
-        delays += [settings.silence_after] if get_profile(settings.profile).detects_silence else []
-        delays += (zone.min_duration or 0.0 for zone in settings.zones.values())
-        self._buffer = PacketRingBuffer(settings.record_before + _DETECTOR_LATENCY_SECONDS + max(delays))
+        self._buffer = PacketRingBuffer(settings.record_before)
         self._lookahead = PacketLookahead(is_live=False)
         self._clips: list[_OpenClip] = []
         self._time, self._size = 0.0, (0, 0)
@@ -54,9 +51,11 @@ class Recorder:
         self._lookahead = PacketLookahead(is_live=is_live)
         return self._lookahead
 
-    def advance_to_frame(self, timestamp: float | None, event_time: float, size: tuple[int, int]) -> None:
-        """Call it before each sample is analysed. `timestamp` is the source's, and `size` the frame's."""
-        packets, has_gap = self._lookahead.take_packets(timestamp, event_time)
+    def advance_to_frame(self, sample: FrameSample, size: tuple[int, int], max_latency: float) -> None:
+        """Call it before each sample is analysed. A condition may start `max_latency` seconds before it."""
+        event_time = sample.position.time
+        self._buffer.max_seconds = self._settings.record_before + max_latency + _SAMPLING_MARGIN_SECONDS
+        packets, has_gap = self._lookahead.take_packets(sample.timestamp, event_time)
         self._time, self._size = event_time, size
         if has_gap:
             for clip in self._clips:

@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import Executor
 
 from streamseg.core.events import EndReason, FramePosition, StreamDown, StreamEnd
+from streamseg.core.notices import SourceEvent
 from streamseg.core.settings import Settings
 from streamseg.core.sources import Source
 from streamseg.core.state import Heartbeat
@@ -151,12 +152,9 @@ class StreamWorker:
         with self.session.lock:
             pipeline = self.session.ensure_pipeline()
             events = pipeline.interrupt()
-            events += pipeline.emit_event(
-                StreamDown,
-                self._begin_outage(pipeline.end),
-                reason=reason,
-                downtime=self._clock.take_downtime(),
-            )
+            position = self._begin_outage(pipeline.end)
+            fields = {"reason": reason, "downtime": self._clock.take_downtime()}
+            events += pipeline.emit_notices([SourceEvent(StreamDown, position, fields)])
             yield self.session.create_batch(events)
 
     def _emit_stream_end(self, failure: str | None) -> Iterator[EventBatch]:
@@ -164,9 +162,8 @@ class StreamWorker:
         with self.session.lock:
             pipeline = self.session.ensure_pipeline()
             events = pipeline.flush()
-            events += pipeline.emit_event(
-                StreamEnd, self._get_end_position(pipeline.end), reason=reason, detail=failure
-            )
+            position, fields = self._get_end_position(pipeline.end), {"reason": reason, "detail": failure}
+            events += pipeline.emit_notices([SourceEvent(StreamEnd, position, fields)])
             yield self.session.create_batch(events)
 
     def _emit_analysis_failure(self, detail: str) -> Iterator[EventBatch]:

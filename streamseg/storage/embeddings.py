@@ -10,6 +10,7 @@ lazy import sqlite3
 lazy import numpy as np
 
 from streamseg.core.changes import Embedding
+from streamseg.storage.snapshots import SELECT_INCIDENT_SQL
 
 EMBEDDING_SCHEMA = (
     "CREATE TABLE shot_annotations (stream TEXT NOT NULL, shot INTEGER NOT NULL, stored INTEGER NOT NULL,"
@@ -26,9 +27,7 @@ _WRITE_LABEL_SQL = """
 INSERT INTO shot_annotations (stream, shot, stored, label) VALUES (?, ?, ?, ?)
 ON CONFLICT DO UPDATE SET label = excluded.label
 """
-_WRITE_INCIDENT_SQL = (
-    "REPLACE INTO incident_embeddings SELECT start_offset, ?, ? FROM incidents WHERE stream = ? AND id = ?"
-)
+_WRITE_INCIDENT_SQL = f"REPLACE INTO incident_embeddings SELECT start_offset, ?, ? {SELECT_INCIDENT_SQL}"
 _LINK_SQL = """
 UPDATE shot_annotations AS target
 SET stored = shots.stored, start_utc = shots.start_utc, end_utc = shots.end_utc FROM shots
@@ -47,9 +46,9 @@ def write_embedding(connection: sqlite3.Connection, stream: str, embedding: Embe
     if not 0 < peak < np.inf:
         return
     code = np.rint(embedding.vector / peak * 127).astype(np.int8).tobytes()
-    if embedding.shot is None:
-        connection.execute(_WRITE_INCIDENT_SQL, (embedding.model, code, stream, embedding.incident))
-    else:
+    if embedding.incident:
+        connection.execute(_WRITE_INCIDENT_SQL, (embedding.model, code, stream, *embedding.incident))
+    elif embedding.shot is not None:
         connection.execute(_WRITE_SHOT_SQL, (stream, embedding.shot, offset, embedding.model, code))
         update_annotation_dates(connection, stream, embedding.shot)
 

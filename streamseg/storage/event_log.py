@@ -82,11 +82,7 @@ class EventLog:
         """Store `batches`, and return their events as published: in a new epoch after a write error."""
         events, entries = self._create_entries(batches)
         if self.store:
-            self.store.add_changes(
-                (batch.stream, self._sequencer.translate_change(batch.stream, change))
-                for batch in batches
-                for change in batch.changes
-            )
+            self.store.add_changes((batch.stream, change) for batch in batches for change in batch.changes)
         capacity = self._max_uncommitted_count
         if self._writer and not self._writer.error:
             if self._writer.commit(entries):

@@ -4,10 +4,12 @@ lazy import sqlite3
 
 from streamseg.core.changes import SNAPSHOT_KINDS, Snapshot
 
-_WRITE_SQL = """
-REPLACE INTO snapshots SELECT start_offset, ?, ? FROM incidents INDEXED BY incidents_by_frame
-WHERE stream = ? AND frame = ? AND condition = ? AND zone IS ? ORDER BY start_offset DESC LIMIT 1
+SELECT_INCIDENT_SQL = """
+FROM incidents INDEXED BY incidents_by_frame
+WHERE stream = ? AND condition = ? AND zone IS ? AND frame = ? ORDER BY start_offset DESC LIMIT 1
 """
+"""Its parameters are a stream and an `IncidentKey`."""
+_WRITE_SQL = f"REPLACE INTO snapshots SELECT start_offset, ?, ? {SELECT_INCIDENT_SQL}"
 _READ_SQL = """
 SELECT CAST(jpeg AS BLOB) FROM incidents JOIN snapshots USING (start_offset)
 WHERE stream = ? AND id = ? AND kind IN (?, ?) ORDER BY kind = 'start' LIMIT 1
@@ -16,8 +18,7 @@ WHERE stream = ? AND id = ? AND kind IN (?, ?) ORDER BY kind = 'start' LIMIT 1
 
 def write_snapshot(connection: sqlite3.Connection, stream: str, snapshot: Snapshot) -> None:
     """Does nothing if the incident is not stored."""
-    incident_key = stream, snapshot.start_frame, snapshot.condition, snapshot.zone
-    connection.execute(_WRITE_SQL, (snapshot.kind, snapshot.jpeg, *incident_key))
+    connection.execute(_WRITE_SQL, (snapshot.kind, snapshot.jpeg, stream, *snapshot.incident))
 
 
 def read_snapshot(connection: sqlite3.Connection, stream: str, incident_id: str, kind: str) -> bytes | None:

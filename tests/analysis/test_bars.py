@@ -6,10 +6,11 @@ import pytest
 from PIL import Image, ImageDraw
 
 import streamseg
-from streamseg.analysis.detectors.bars import BarsDetector
+from streamseg.analysis.detectors.bars import BarsStage
 from streamseg.core.events import FramePosition
 from streamseg.imaging.colour_bars import has_colour_bars
 from streamseg.imaging.downscaling import Downscaler, FrameSample
+from tests.support.stages import create_emitter, create_results
 from tests.support.video import generate_shots, write_video
 
 PATTERNS = ["smptebars", "smptehdbars", "pal75bars", "pal100bars"]
@@ -93,11 +94,12 @@ def test_transition_is_dated_to_a_skipped_frame():
         for image in (generate_shots([1])[0], render_image("smptebars"))
     )
     positions = [FramePosition(frame, frame / 25) for frame in range(6)]
-    detector = BarsDetector()
-    detector.observe_sample(FrameSample(positions[2], bars, positions[:2], lambda: [scene, bars]))
-    assert detector.transition == positions[1]
-    detector.observe_sample(FrameSample(positions[5], scene, positions[3:5], lambda: [scene, scene]))
-    assert detector.transition == positions[3]
+    batch = [
+        create_results(FrameSample(positions[2], bars, positions[:2], lambda: [scene, bars])),
+        create_results(FrameSample(positions[5], scene, positions[3:5], lambda: [scene, scene])),
+    ]
+    BarsStage(create_emitter()).process_batch(batch)
+    assert [results.bars.transition for results in batch] == [positions[1], positions[3]]
 
 
 def test_bars_between_freezes_are_dated_exactly_and_are_not_frozen(tmp_path):

@@ -4,13 +4,9 @@ import numpy as np
 import pytest
 
 from streamseg import Segmenter
-from streamseg.analysis.shots import (
-    MAX_DETECTOR_LATENCY_SECONDS,
-    MAX_LATENCY_SECONDS,
-    Boundary,
-    BoundaryDetector,
-    CorruptionFilter,
-)
+from streamseg.analysis.shots.boundaries import MAX_DETECTOR_LATENCY_SECONDS, BoundaryDetector
+from streamseg.analysis.shots.corruption import MAX_HOLD_SECONDS, CorruptionFilter
+from streamseg.analysis.stage import Boundary
 from streamseg.core.events import FramePosition
 from streamseg.imaging.downscaling import Corruption, Downscaler, FrameSample
 from streamseg.imaging.frame import AnalysisFrame
@@ -222,4 +218,8 @@ def test_a_cut_during_persistent_corruption_is_reported_within_the_maximum_laten
     corrupt[0] = corrupt[0]._replace(corruption=Corruption.BROKEN)
     ((boundary, newest),) = run_detector(make_samples(downscale_frames(shot_a) + corrupt))
     assert boundary.position.frame == 80
-    assert MAX_DETECTOR_LATENCY_SECONDS < newest.time - boundary.position.time <= MAX_LATENCY_SECONDS
+    assert (
+        MAX_DETECTOR_LATENCY_SECONDS
+        < newest.time - boundary.position.time
+        <= MAX_DETECTOR_LATENCY_SECONDS + MAX_HOLD_SECONDS
+    )

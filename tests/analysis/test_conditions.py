@@ -6,18 +6,16 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from streamseg.analysis.detectors.block_statistics import compute_block_statistics
-from streamseg.analysis.detectors.scheduler import DetectorScheduler
-from streamseg.analysis.detectors.view_change import ViewChangeFilter
+from streamseg.analysis.detectors.view_change import ViewChangeFilter, ViewChangeStage
 from streamseg.analysis.pipeline import AnalysisPipeline
-from streamseg.analysis.shots import Boundary
+from streamseg.analysis.stage import Boundary
 from streamseg.core.events import FramePosition
 from streamseg.core.settings import Settings
 from streamseg.errors import InputError
 from streamseg.imaging.downscaling import Corruption, Downscaler, FrameSample
-from streamseg.imaging.frame import AnalysisFrame
-from streamseg.imaging.letterbox import Letterbox
 from streamseg.imaging.masks import IgnoreMask
 from streamseg.media.synthetic import Scene, encode_video
+from tests.support.stages import create_emitter, create_results
 
 FPS = 10
 RNG = np.random.default_rng(0)
@@ -75,7 +73,7 @@ def analyze_plan(tmp_path):
                     image = downscaler.downscale_frame(frame)._replace(
                         is_keyframe=frame.key_frame, corruption=corruption
                     )
-                    events += pipeline.process_sample(FrameSample(FramePosition(index, index / FPS), image))
+                    events += pipeline.process_batch([FrameSample(FramePosition(index, index / FPS), image)])
         return events + pipeline.flush()
 
     return run
@@ -123,16 +121,16 @@ def test_switching_lights_are_one_condition_and_no_cut(analyze_plan, light):
 
 
 def test_black_does_not_confirm_a_cut_just_before_it():
-    view_filter, downscaler = ViewChangeFilter(IgnoreMask(())), Downscaler()
-    scheduler = DetectorScheduler([view_filter])
-    for index, frame in enumerate(generate_frames([("still", 3), ("black", 0.2)])):
-        analysed = AnalysisFrame(
-            FramePosition(index, index / FPS), downscaler.downscale_array(frame, "rgb24"), Letterbox()
+    stage, downscaler = ViewChangeStage(create_emitter(), ViewChangeFilter(IgnoreMask(()))), Downscaler()
+    batch = [
+        create_results(
+            FrameSample(FramePosition(index, index / FPS), downscaler.downscale_array(frame, "rgb24"))
         )
-        view_filter.observe(analysed)
-        scheduler.process_frame(analysed)
-    allowed = [view_filter.is_view_change(Boundary(FramePosition(at, at / FPS), "cut")) for at in (27, 30)]
-    assert allowed == [False, True]
+        for index, frame in enumerate(generate_frames([("still", 3), ("black", 0.2)]))
+    ]
+    batch[-1].boundaries = tuple(Boundary(FramePosition(at, at / FPS), "cut") for at in (27, 30))
+    stage.process_batch(batch)
+    assert [boundary.position.frame for boundary in batch[-1].boundaries] == [30]
 
 
 def test_rain_is_no_fault(analyze_plan):

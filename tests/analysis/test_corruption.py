@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from streamseg import FramePosition
-from streamseg.analysis.shots import Boundary, CorruptionFilter
+from streamseg.analysis.shots.corruption import CorruptionFilter
+from streamseg.analysis.stage import Boundary
 from streamseg.imaging.downscaling import Corruption, Downscaler
 from streamseg.imaging.frame import AnalysisFrame
 from streamseg.imaging.letterbox import Letterbox

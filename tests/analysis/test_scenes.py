@@ -58,7 +58,7 @@ def test_a_reference_within_a_shot_is_a_segment(tmp_path, monkeypatch):
 
 def test_a_wide_descriptor_radius_does_not_link_orthogonal_shots():
     features = np.eye(4, dtype=np.float32)[:3]  # the last column is the section
-    assert SceneStrategy(SequenceMetric(1.4), None).cluster_rows(features, [], 1).tolist() == [1, 2, 3]
+    assert SceneStrategy(SequenceMetric(1.4)).cluster_rows(features, [], 1).tolist() == [1, 2, 3]
 
 
 def test_the_benchmark_counts_missed_joins_and_split_dialogues():

@@ -166,7 +166,7 @@ def test_a_large_descriptor_gets_decoded_pixels(monkeypatch, tmp_path, source, b
 
 @pytest.mark.parametrize("is_reported", [True, False])
 def test_a_held_boundary_separates_the_descriptions(is_reported):
-    features = ShotFeatures(RecordingDescriptor(), INLINE_RUNNER)
+    features = ShotFeatures(RecordingDescriptor(), INLINE_RUNNER, boundary_latency=3)
     boundary = FramePosition(1000, 40.0)
     for number in range(1250):
         level = 50 if number < 1000 else 100 if number < 1005 else 200

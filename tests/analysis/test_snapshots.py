@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from streamseg.analysis.conditions import ConditionTracker
+from streamseg.analysis.conditions import ConditionStage
 from streamseg.analysis.emitter import EventEmitter
 from streamseg.analysis.snapshots import SnapshotRecorder
 from streamseg.core.changes import Snapshot
@@ -25,7 +25,7 @@ class TrackerHarness:
     def __init__(self, detector_states=None):
         self.emitter = EventEmitter("door", "door", StreamState(), records_changes=True)
         self.recorder = SnapshotRecorder(self.emitter, detector_states)
-        self.tracker = ConditionTracker(self.emitter, self.recorder)
+        self.tracker = ConditionStage(self.emitter, self.recorder)
 
     def push_frame(self, time, level):
         image, self.position = np.full((90, 160, 3), level, np.uint8), FramePosition(time, time)
@@ -66,7 +66,7 @@ def test_zones_that_start_together_share_one_encoding():
 def test_tampering_has_the_reference_view_after_a_restart():
     first_run = TrackerHarness({})
     first_run.push_frame(0, 120)
-    first_run.tracker.mark_reference_view()
+    first_run.recorder.mark_reference_view()
     second_run = TrackerHarness({state.name: state.data for state in first_run.emitter.take_changes()})
     for harness in (first_run, second_run):
         harness.push_frame(1, 40)

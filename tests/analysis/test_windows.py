@@ -8,6 +8,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from streamseg import FramePosition, analyze
+from streamseg.analysis.assembly import StreamContext
 from streamseg.analysis.jobs import JobRunner
 from streamseg.analysis.pipeline import AnalysisPipeline
 from streamseg.analysis.tagging.builtin_descriptor import BUILTIN_DESCRIPTOR
@@ -40,7 +41,7 @@ def process_frames(pipeline, frames):
     downscale = partial(Downscaler().downscale_array, format="rgb24")
     thumbnails = (downscale(frame)._replace(detail=downscale(frame, size=(320, 180))) for frame in frames)
     samples = (FrameSample(FramePosition(index, index / FPS), t) for index, t in enumerate(thumbnails))
-    return [event for sample in samples for event in pipeline.process_sample(sample)]
+    return [event for sample in samples for event in pipeline.process_batch([sample])]
 
 
 def list_label_changes(labels):
@@ -87,12 +88,12 @@ def test_the_empty_view_has_one_label_in_wind_and_changing_light():
 
 def test_labels_mean_the_same_after_a_restart(frames):
     learned = Codebook(descriptor=BUILTIN_DESCRIPTOR.name)
-    pipeline = AnalysisPipeline("camera", AnalysisSettings(**CAMERA), learned=learned)
+    pipeline = AnalysisPipeline("camera", AnalysisSettings(**CAMERA), StreamContext(learned=learned))
     process_frames(pipeline, frames)
     pipeline.flush()
     learned.tags = [change for change in pipeline.take_changes() if isinstance(change, Tag)]
     learned.last_numbers = {"a": 3, "t": 1}
-    restarted = AnalysisPipeline("camera", AnalysisSettings(**CAMERA), learned=learned)
+    restarted = AnalysisPipeline("camera", AnalysisSettings(**CAMERA), StreamContext(learned=learned))
     later = generate_activity_frames([("walk", 12), ("jump", 12), ("wave", 12)], FPS)
     assert list(dict.fromkeys(get_frame_labels(process_frames(restarted, later) + restarted.flush()))) == [
         "a3",
@@ -139,7 +140,9 @@ def test_overload_coarsens_windows_and_counts_them(frames):
     release = threading.Event()
     with ThreadPoolExecutor(1) as pool:
         pool.submit(release.wait, 60)
-        pipeline = AnalysisPipeline("camera", AnalysisSettings(**CAMERA), runner=JobRunner(pool, waits=False))
+        pipeline = AnalysisPipeline(
+            "camera", AnalysisSettings(**CAMERA), StreamContext(runner=JobRunner(pool, waits=False))
+        )
         events = process_frames(pipeline, frames)
         assert pipeline.coarsened_count == 3
         release.set()

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from streamseg.analysis.shots import BoundaryDetector
+from streamseg.analysis.shots.boundaries import BoundaryDetector
 from streamseg.core.events import FramePosition
 from streamseg.imaging.downscaling import Downscaler, FrameSample
 from streamseg.imaging.frame import AnalysisFrame

@@ -68,14 +68,14 @@ def test_heartbeat_of_an_earlier_run_is_deleted(tmp_path, black_video):
 
 
 def test_condition_ends_at_the_last_frame_before_a_stage_raises(black_video, monkeypatch):
-    process_sample = AnalysisPipeline.process_sample
+    process_batch = AnalysisPipeline.process_batch
 
-    def raise_after_31_seconds(pipeline, sample):
-        if sample.position.time > 31:
+    def raise_after_31_seconds(pipeline, samples):
+        if samples[0].position.time > 31:
             raise AnalysisError("test failure")
-        return process_sample(pipeline, sample)
+        return process_batch(pipeline, samples)
 
-    monkeypatch.setattr(AnalysisPipeline, "process_sample", raise_after_31_seconds)
+    monkeypatch.setattr(AnalysisPipeline, "process_batch", raise_after_31_seconds)
     events = []
     with ThreadPoolExecutor(1) as executor, pytest.raises(AnalysisError):
         for batch in StreamWorker(parse_source(black_video), Settings(), executor).iter_batches():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from streamseg.core.changes import DetectorState, Snapshot
+from streamseg.core.changes import DetectorState, IncidentKey, Snapshot
 from streamseg.core.events import ConditionEnd, ConditionStart, FramePosition
 from streamseg.core.incidents import format_incident_id, format_snapshot_path
 from streamseg.core.state import StreamState
@@ -35,7 +35,7 @@ def store_incident(event_log, start, end, stream="door", condition="activity", z
     if end is not None:
         position = FramePosition(end, end, UTC + end)
         events.append(state.create_event(stream, ConditionEnd, position, reason="cleared", area=0.3, **key))
-    changes = [Snapshot(condition, zone, start, "start", jpeg)]
+    changes = [Snapshot(IncidentKey(condition, zone, start), "start", jpeg)]
     return event_log.append([EventBatch(stream, events, changes)])[0]
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from PIL import Image
 from playwright.sync_api import expect
 
-from streamseg.core.changes import PeriodicSnapshot, Snapshot
+from streamseg.core.changes import IncidentKey, PeriodicSnapshot, Snapshot
 from streamseg.core.tags import EventBatch
 from streamseg.storage.event_log import EventLog
 from streamseg.storage.state_store import StateStore
@@ -45,7 +45,7 @@ def store_history(state_directory, stream, periodic_jpeg, incident_jpeg):
     for start in range(1000, 3400, 200):
         records.append(("condition.start", start, {"condition": "activity", "snapshot": ""}))
         records.append(("condition.end", start + 20, {"condition": "activity", "reason": "cleared"}))
-        changes.append(Snapshot("activity", None, 25 * start, "start", incident_jpeg))
+        changes.append(Snapshot(IncidentKey("activity", None, 25 * start), "start", incident_jpeg))
     records[-1] = ("shot.tag", 3600, {"tag": None, "name": None, "membership": None, "distance": None})
     records[-1][2].update(timecode, final=False)
     events = [

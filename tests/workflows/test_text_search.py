@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from streamseg.cli.search import search
 from streamseg.core.addresses import Address
-from streamseg.core.changes import Embedding, Snapshot
+from streamseg.core.changes import Embedding, IncidentKey, Snapshot
 from streamseg.core.state import StreamState
 from streamseg.core.tags import EventBatch, SourceFormat
 from streamseg.errors import UsageError
@@ -75,8 +75,8 @@ def fill_store(store):
     changes = [
         *create_changes(0, RED, stream="door", utc=START_UTC),
         *create_changes(1, GREEN, stream="door", utc=START_UTC + 2)[::-1],
-        Embedding("colours-1", BLUE, incident="e-2"),
-        Snapshot("activity", None, 100, "start", b"jpeg"),
+        Embedding("colours-1", BLUE, incident=IncidentKey("activity", None, 100)),
+        Snapshot(IncidentKey("activity", None, 100), "start", b"jpeg"),
     ]
     EventLog(store).append([EventBatch("door", events, changes)])
     return store
@@ -154,7 +154,13 @@ def test_an_embedding_follows_an_incident_that_is_published_in_another_epoch():
         store.commit(stream_states={"door": StreamState(epoch="later", seq=5)})
         event_log = EventLog(store)
         event_log.append([EventBatch("door", build_camera_events([("condition.start", 4)]))])
-        event_log.append([EventBatch("door", [], [Embedding("colours-1", BLUE, incident="e-0")])])
+        event_log.append(
+            [
+                EventBatch(
+                    "door", [], [Embedding("colours-1", BLUE, incident=IncidentKey("activity", None, 100))]
+                )
+            ]
+        )
         assert search_store(store, "blue") == ["later-5"]
 
 

@@ -1,48 +1,57 @@
 """Reports colour bars, from their first frame to one past their last."""
 
 from streamseg.analysis.detectors.debounce import Debouncer
-from streamseg.core.detector import ConditionChange, DetectorFrame
+from streamseg.analysis.emitter import EventEmitter
+from streamseg.analysis.stage import BarsState, FrameResults, FrameStage, Results
 from streamseg.core.events import FramePosition
 from streamseg.imaging.colour_bars import has_colour_bars
-from streamseg.imaging.downscaling import HEIGHT, WIDTH, FrameSample
+from streamseg.imaging.downscaling import Corruption, FrameSample
 
-_ONSET_SECONDS, _RELEASE_SECONDS = 2.0, 1.0
+_ONSET_SECONDS = 2.0
+_RELEASE_SECONDS = 1.0
 
 
-class BarsDetector:
-    """Reports `bars`. `observe_sample` classifies every frame; `process_frame` only debounces the result."""
+class BarsStage(FrameStage):
+    name = "conditions"
 
-    interval = 0.18
-    size = (WIDTH, HEIGHT)
-    max_latency = _ONSET_SECONDS + 2 * interval
-
-    def __init__(self) -> None:
+    def __init__(self, emitter: EventEmitter) -> None:
+        super().__init__(emitter)
         self._debouncer = Debouncer("bars", _ONSET_SECONDS, _RELEASE_SECONDS)
-        self.is_visible = False
-        self.transition: FramePosition | None = None
-        """The frame at which `is_visible` last changed, unless an outage has followed."""
+        self._state = BarsState()
 
     @property
-    def is_open(self) -> bool:
-        return self._debouncer.start is not None
+    def max_latency(self) -> float:
+        return _ONSET_SECONDS + 0.5  # the frame that confirms them may follow skipped ones
 
-    def observe_sample(self, sample: FrameSample) -> None:
-        is_visible = has_colour_bars(sample.thumbnail.luma, sample.thumbnail.chroma)
-        if is_visible == self.is_visible:
-            return
-        self.is_visible, self.transition = is_visible, sample.position
-        thumbnails = sample.fetch() if sample.skipped and sample.fetch else ()
-        for position, thumbnail in zip(reversed(sample.skipped), reversed(thumbnails), strict=False):
-            if has_colour_bars(thumbnail.luma, thumbnail.chroma) != is_visible:
-                break
-            self.transition = position
+    def process_frame(self, results: FrameResults) -> None:
+        thumbnail, state = results.sample.thumbnail, self._state
+        if thumbnail.corruption is not Corruption.BROKEN:
+            is_visible = has_colour_bars(thumbnail.luma, thumbnail.chroma)
+            if is_visible != state.is_visible:
+                state = BarsState(is_visible, _find_transition(results.sample, is_visible), state.is_open)
+            if changes := self._debouncer.update(is_visible, results.position, state.transition):
+                results.conditions += tuple(changes)
+                state = state._replace(is_open=self._debouncer.start is not None)
+        results.bars = self._state = state
 
-    def process_frame(self, frame: DetectorFrame) -> list[ConditionChange]:
-        return self._debouncer.update(self.is_visible, frame.position, self.transition)
-
-    def interrupt(self) -> None:
-        self.is_visible, self.transition = self.is_open, None
+    def interrupt(self, end: Results) -> None:
+        is_open = self._debouncer.start is not None
+        self._state = BarsState(is_open, None, is_open)
         self._debouncer.interrupt()
 
-    def flush(self, end: FramePosition) -> list[ConditionChange]:
-        return self._debouncer.close(end if self.is_visible else self.transition or end)
+    def flush(self, end: Results) -> None:
+        if transition := not self._state.is_visible and self._state.transition:
+            end.conditions += tuple(self._debouncer.close(transition))
+        self._debouncer.close(end.position)  # the condition stage ends what is still open
+        self.interrupt(end)
+
+
+def _find_transition(sample: FrameSample, is_visible: bool) -> FramePosition:
+    """Return the first frame, of `sample` and those skipped before it, that has the state `is_visible`."""
+    transition = sample.position
+    thumbnails = sample.fetch() if sample.skipped and sample.fetch else ()
+    for position, thumbnail in zip(reversed(sample.skipped), reversed(thumbnails), strict=False):
+        if has_colour_bars(thumbnail.luma, thumbnail.chroma) != is_visible:
+            break
+        transition = position
+    return transition

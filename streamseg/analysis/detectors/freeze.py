@@ -7,8 +7,9 @@ pair confirms a freeze, as a camera may lengthen its keyframe interval at any ti
 
 import numpy as np
 
-from streamseg.analysis.detectors.bars import BarsDetector
 from streamseg.analysis.detectors.debounce import Debouncer
+from streamseg.analysis.detectors.stage import DetectorStage
+from streamseg.analysis.stage import BarsState, FrameResults
 from streamseg.config.profiles import get_profile
 from streamseg.core.detector import ConditionChange, DetectorFrame
 from streamseg.core.events import FramePosition
@@ -23,26 +24,27 @@ _LIVE_KEYFRAME_FRACTION = 0.12  # noise alters most of a keyframe; a new quantis
 _MIN_VISIBLE_PIXELS = 3
 _REFINEMENT_SECONDS = 1.0  # the frames after a keyframe refine it
 _MAX_GOP_SECONDS = 120.0  # after this, the video is assumed to have no keyframes
+_TYPICAL_GOP_SECONDS = 10.0
 _RELEASE_SECONDS = 0.5
 
 
 class FreezeDetector:
     """Reports `frozen`. In a fixed view, sensor noise shows that the video is live; edited video has none.
 
-    The frames that `bars` recognises are never frozen.
+    Colour bars are never frozen: set `bars` before each frame.
     """
 
     interval = 0.18
     size = (WIDTH, HEIGHT)
     needs_keyframes = True
 
-    def __init__(self, settings: AnalysisSettings, bars: BarsDetector | None = None) -> None:
-        self._bars = bars or BarsDetector()
+    def __init__(self, settings: AnalysisSettings) -> None:
+        self.bars = BarsState()
         self._previous_frame = -1
         profile = get_profile(settings.profile)
         self._min_seconds = settings.freeze_after or profile.freeze_after
         self._has_sensor_noise = profile.is_fixed_view
-        self.max_latency = self._min_seconds + 2 * _MAX_GOP_SECONDS * profile.is_fixed_view
+        self._gop_seconds = _TYPICAL_GOP_SECONDS  # the longest so far
         self._weights = IgnoreMask(settings.ignore).weights[_CENTER]
         self._pixel_count = int(np.count_nonzero(self._weights))
         self._debouncer = Debouncer("frozen", 0, _RELEASE_SECONDS)
@@ -54,18 +56,23 @@ class FreezeDetector:
         self._is_resuming = False
         self._unchanged_since: FramePosition | None = None
 
+    @property
+    def max_latency(self) -> float:
+        """A camera's freeze is dated up to one GOP early, and confirmed up to two GOPs late."""
+        return self._min_seconds + 3 * self._gop_seconds * self._has_sensor_noise + 2 * self.interval
+
     def process_frame(self, frame: DetectorFrame) -> list[ConditionChange]:
         if frame.follows_corruption:
             self._reset_reference(is_frozen=self._debouncer.start is not None)
         # The exact start or end of bars, if it lies between the previous frame and this one.
-        transition = self._bars.transition
+        transition = self.bars.transition
         transition = transition if transition and transition.frame > self._previous_frame else None
         self._previous_frame = frame.position.frame
-        if frame.is_black or self._bars.is_visible:
+        if frame.is_black or self.bars.is_visible:
             self._reset_reference(is_frozen=False)
-        if self._bars.is_visible:
+        if self.bars.is_visible:
             return self._debouncer.update(False, frame.position, transition)
-        is_frozen = self._is_frozen(frame) and not self._bars.is_open
+        is_frozen = self._is_frozen(frame) and not self.bars.is_open
         self._unchanged_since = transition or self._unchanged_since
         return self._debouncer.update(is_frozen, frame.position, self._unchanged_since if is_frozen else None)
 
@@ -80,6 +87,8 @@ class FreezeDetector:
         center, now = frame.luma[_CENTER] * self._weights, frame.position
         is_keyframe = frame.is_keyframe and self._has_sensor_noise
         keyframe_age = now.time - self._keyframe_position.time
+        if self._keyframe is not None and keyframe_age > self._gop_seconds:
+            self._gop_seconds = min(keyframe_age, _MAX_GOP_SECONDS)
         is_reencoded = self._is_resuming or is_keyframe or keyframe_age < _REFINEMENT_SECONDS
         has_changed = self._has_changed(self._reference, center, 1.0 if is_reencoded else _LIVE_FRACTION)
         if has_changed or self._unchanged_since is None:
@@ -117,3 +126,9 @@ class FreezeDetector:
         if np.count_nonzero(change > noise) > noise_fraction * self._pixel_count:
             return True
         return bool(np.count_nonzero(change > _VISIBLE_CHANGE) >= _MIN_VISIBLE_PIXELS)
+
+
+class FreezeStage(DetectorStage[FreezeDetector]):
+    def _run_detector(self, results: FrameResults, frame: DetectorFrame) -> None:
+        self._detector.bars = results.bars
+        super()._run_detector(results, frame)

@@ -1,31 +1,15 @@
-"""Creates a stream's detectors: those of its profile, then the plugins that its settings name."""
+"""Creates the detectors that a stream's settings name."""
 
-from collections.abc import Callable
-from functools import partial
-
-from streamseg.analysis.detectors.activity.detector import ActivityDetector
-from streamseg.analysis.detectors.bars import BarsDetector
-from streamseg.analysis.detectors.freeze import FreezeDetector
-from streamseg.analysis.detectors.tampering import TamperingDetector
-from streamseg.config.profiles import get_profile
 from streamseg.core.detector import Detector
 from streamseg.core.plugins import load_plugin
 from streamseg.core.settings import AnalysisSettings
 from streamseg.errors import UsageError
 
-_BUILTIN_FACTORIES: dict[str, Callable[[AnalysisSettings], Detector]] = {
-    "tampering": TamperingDetector,
-    "activity": ActivityDetector,
-}
 _MAX_WIDTH, _MAX_HEIGHT = 1920, 1080
 
 
 def create_detectors(settings: AnalysisSettings) -> list[Detector]:
-    bars = BarsDetector()
-    factories = _BUILTIN_FACTORIES.copy()
-    factories.update(bars=lambda _: bars, freeze=partial(FreezeDetector, bars=bars))
-    builtins = [factories[name](settings) for name in get_profile(settings.profile).detectors]
-    return builtins + [_create_plugin(name, settings) for name in dict.fromkeys(settings.detectors)]
+    return [_create_plugin(name, settings) for name in dict.fromkeys(settings.detectors)]
 
 
 def _create_plugin(name: str, settings: AnalysisSettings) -> Detector:

@@ -3,11 +3,11 @@
 from collections import deque
 
 from streamseg.analysis.detectors.block_statistics import BLOCK_SIZE
+from streamseg.analysis.detectors.stage import DetectorStage
 from streamseg.analysis.detectors.view_comparison import View, ViewComparison
-from streamseg.analysis.shots import Boundary
+from streamseg.analysis.stage import Boundary, FrameResults, Results
 from streamseg.core.detector import ConditionChange, DetectorFrame
 from streamseg.core.events import FramePosition
-from streamseg.imaging.black import is_black
 from streamseg.imaging.downscaling import HEIGHT, WIDTH
 from streamseg.imaging.frame import AnalysisFrame
 from streamseg.imaging.masks import IgnoreMask
@@ -29,9 +29,8 @@ class ViewChangeFilter:
         self._last_non_black: AnalysisFrame | None = None
 
     def observe(self, frame: AnalysisFrame) -> None:
-        """Call it for every frame."""
-        if not is_black(frame.thumbnail):
-            self._last_non_black = frame
+        """Call it for every frame that is not black."""
+        self._last_non_black = frame
 
     def process_frame(self, frame: DetectorFrame) -> list[ConditionChange]:
         self._history.append(frame)
@@ -59,4 +58,24 @@ class ViewChangeFilter:
         return any(
             ViewComparison(view, reference, self._block_mask).classify_view() in ("covered", "moved")
             for view, reference in ((old, new), (new, old))
+        )
+
+
+class ViewChangeStage(DetectorStage[ViewChangeFilter]):
+    def process_frame(self, results: FrameResults) -> None:
+        if not results.is_black:
+            self._detector.observe(results.frame)
+        super().process_frame(results)
+        if results.boundaries:
+            self._filter_boundaries(results)
+
+    def interrupt(self, end: Results) -> None:
+        self._filter_boundaries(end)
+        super().interrupt(end)
+
+    def _filter_boundaries(self, results: Results) -> None:
+        results.boundaries = tuple(
+            boundary
+            for boundary in results.boundaries
+            if boundary.is_first or self._detector.is_view_change(boundary)
         )

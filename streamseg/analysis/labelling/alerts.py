@@ -1,9 +1,10 @@
 """Emits the `condition.label` events of each `activity`, and records its embedding."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from streamseg.analysis.detectors.activity.detector import ActivityDetector, MovingObject
+from streamseg.analysis.detectors.activity.detector import MovingObject
 from streamseg.analysis.emitter import EventEmitter
 from streamseg.analysis.labelling.attempts import AttemptScheduler
 from streamseg.analysis.labelling.crop import crop_object
@@ -14,7 +15,7 @@ from streamseg.analysis.labelling.requests import (
     InferenceRequests,
     format_label_fields,
 )
-from streamseg.core.changes import Embedding
+from streamseg.core.changes import Embedding, IncidentKey
 from streamseg.core.detector import ConditionChange
 from streamseg.core.events import ConditionLabel, Region
 from streamseg.imaging.downscaling import Float32Array
@@ -43,10 +44,8 @@ class AlertLabeller:
         emitter: EventEmitter,
         requests: InferenceRequests,
         classifier: Classifier | None,
-        detector: ActivityDetector,
     ) -> None:
         self._emitter, self._requests, self._classifier = emitter, requests, classifier
-        self._detector = detector
         self._incidents: dict[str | None, _Incident] = {}
         self._source: SourceFrame | None = None
         self._time = 0.0
@@ -54,6 +53,7 @@ class AlertLabeller:
 
     def observe_frame(self, frame: AnalysisFrame, source: SourceFrame | None) -> None:
         self._time = frame.position.time
+        self._requests.apply_ready(self._time)
         if source:
             self._source, self._inferences = source, {}
 
@@ -65,14 +65,14 @@ class AlertLabeller:
         self._incidents[start.zone] = _Incident(start, AttemptScheduler(self._time), attempt)
         return self._classifier is not None
 
-    def update_incidents(self) -> None:
-        """Call it after the detector has processed the newest frame."""
-        if not self._source or self._detector.frame_time != self._time:
+    def update_incidents(self, objects_by_zone: Mapping[str | None, Sequence[MovingObject]]) -> None:
+        """Call it after the conditions of the newest frame."""
+        if not self._source:
             return
         for zone, incident in self._incidents.items():
             if incident.labels and not self._classifier:
                 continue
-            objects = self._detector.list_objects(zone)
+            objects = objects_by_zone.get(zone, ())
             if incident.postponed_attempt and objects:
                 incident.postponed_attempt = self._source, objects[0]
             if selected := incident.scheduler.select_object(objects, self._time):
@@ -124,5 +124,5 @@ class AlertLabeller:
             self._emitter.emit(ConditionLabel, incident.start.position, condition=_CONDITION, **fields)
 
     def _record_embedding(self, start: ConditionChange, vector: Float32Array) -> None:
-        if incident_id := self._emitter.get_incident_id(start.condition, start.zone):
-            self._emitter.record_change(Embedding(self._requests.model.name, vector, incident=incident_id))
+        key = IncidentKey(start.condition, start.zone, start.position.frame)
+        self._emitter.record_change(Embedding(self._requests.model.name, vector, incident=key))

@@ -8,13 +8,12 @@ from streamseg.analysis.labelling.frame_selection import Candidate, FrameSelecto
 from streamseg.analysis.labelling.inference_queue import Priority
 from streamseg.analysis.labelling.requests import Classifier, InferenceRequests, format_label_fields
 from streamseg.analysis.labelling.tag_cache import ShotResult, TagLabelCache
+from streamseg.analysis.stage import ClosedShot, FrameResults, FrameStage, Results
 from streamseg.core.changes import Embedding
 from streamseg.core.events import FramePosition, ShotLabel
 from streamseg.core.text_model import Classification
 from streamseg.imaging.black import is_black
 from streamseg.imaging.downscaling import Float32Array
-from streamseg.imaging.frame import AnalysisFrame
-from streamseg.imaging.source_frame import SourceFrame
 
 _NO_LABEL = Classification(None, 0.0)
 
@@ -24,37 +23,46 @@ class _Shot:
     number: int
     start: FramePosition
     is_requested: bool = False
+    provisional_tag: str | None = None
     final_tag: str | None = None
     inferred_result: ShotResult | None = None
 
 
-class ShotLabeller:
+class ShotLabelStage(FrameStage):
     """Without a `classifier`, shots are only embedded."""
+
+    name = "tagging"
 
     def __init__(
         self, emitter: EventEmitter, requests: InferenceRequests, classifier: Classifier | None
     ) -> None:
-        self._emitter, self._requests, self._classifier = emitter, requests, classifier
+        super().__init__(emitter)
+        self._requests, self._classifier = requests, classifier
         self._selector, self._cache = FrameSelector(), TagLabelCache()
         self._shot: _Shot | None = None
 
-    @property
-    def emits_labels(self) -> bool:
-        return self._classifier is not None
-
-    def observe_frame(self, frame: AnalysisFrame, source: SourceFrame | None) -> None:
-        self._selector.add_frame(frame, source)
-
-    def open_shot(self, number: int, start: FramePosition) -> None:
-        self._shot = _Shot(number, start)
-
-    def update_shot(self, provisional_tag: str | None) -> None:
-        """Call it after the boundaries of the newest frame are applied."""
+    def process_frame(self, results: FrameResults) -> None:
+        self._requests.apply_ready(results.position.time)
+        self._selector.add_frame(results.frame, results.sample.source_frame)
+        self._update_shots(results)
         shot = self._shot
         if shot and not shot.is_requested and (candidate := self._selector.select_in_open_shot(shot.start)):
-            self._request_label(shot, candidate, provisional_tag)
+            self._request_label(shot, candidate, shot.provisional_tag)
 
-    def close_shot(self, end_frame: int, tag: str | None) -> None:
+    def interrupt(self, end: Results) -> None:
+        """On a live stream, a label whose inference is incomplete is unverified."""
+        self._update_shots(end)
+        self._requests.apply_pending()
+
+    def _update_shots(self, results: Results) -> None:
+        for shot in results.shots:
+            if isinstance(shot, ClosedShot):
+                self._close_shot(shot.end_frame, shot.tag)
+            else:
+                self._shot = self._shot or _Shot(shot.number, shot.start)
+                self._shot.provisional_tag = shot.tag
+
+    def _close_shot(self, end_frame: int, tag: str | None) -> None:
         """`end_frame` is the first frame of the transition that ends the shot."""
         shot, self._shot = self._shot, None
         assert shot
@@ -96,6 +104,6 @@ class ShotLabeller:
         self._emit_label(shot, result.classification)
 
     def _emit_label(self, shot: _Shot, classification: Classification | None) -> None:
-        if self.emits_labels:
+        if self._classifier:
             timecode, fields = self._emitter.format_timecode(shot.start), format_label_fields(classification)
             self._emitter.emit(ShotLabel, shot.start, shot=shot.number, timecode=timecode, **fields)

@@ -4,6 +4,7 @@ A gradual transition is a run of frames that are black or have a high gradual-tr
 short black interval is part of one fade. Black that lasts `LONG_BLACK_SECONDS` becomes a separate shot.
 """
 
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from streamseg.analysis.shots.verification import (
     revise_cut_probability,
     revise_gradual_probability,
 )
-from streamseg.core.events import FramePosition, Transition
+from streamseg.analysis.stage import Boundary, FrameResults
+from streamseg.core.events import FramePosition
 from streamseg.imaging.black import is_black
 from streamseg.imaging.downscaling import FrameSample
 from streamseg.imaging.frame import AnalysisFrame
@@ -37,15 +39,6 @@ MAX_DETECTOR_LATENCY_SECONDS = LONG_BLACK_SECONDS + _STATIC_INTERVAL_SECONDS
 
 It holds from 6 frames a second, at which `_GRADUAL_DELAY_FRAMES` lasts `LONG_BLACK_SECONDS`.
 """
-
-
-class Boundary(NamedTuple):
-    """`position` is the first frame of the new shot; the transition precedes it."""
-
-    position: FramePosition
-    transition: Transition
-    transition_frames: int = 0
-    confidence: float = 1.0
 
 
 class BlackTransition(NamedTuple):
@@ -71,6 +64,11 @@ class BoundaryDetector:
         self._is_in_long_black = False
         self._deferred: tuple[AnalysisFrame, FrameSample] | None = None
         self._detections: list[Detection] = []
+
+    def iter_detections(self, batch: Sequence[FrameResults]) -> Iterator[list[Detection]]:
+        """Yield the detections that each frame confirms."""
+        for results in batch:
+            yield self.push(results.frame, results.sample)
 
     def push(self, frame: AnalysisFrame, sample: FrameSample) -> list[Detection]:
         """Process one frame, and return the detections that it confirms."""

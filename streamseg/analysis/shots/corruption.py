@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamseg.analysis.shots.boundaries import Boundary, Detection
+from streamseg.analysis.shots.boundaries import Detection
 from streamseg.analysis.shots.structure import compute_edge_similarity
+from streamseg.analysis.stage import Boundary
 from streamseg.analysis.tagging.histogram_descriptor import SIZE, describe_histograms
 from streamseg.core.events import FramePosition
 from streamseg.imaging.downscaling import Corruption

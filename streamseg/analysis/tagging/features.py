@@ -25,7 +25,7 @@ from streamseg.imaging.frame import AnalysisFrame
 from streamseg.imaging.inpainting import fill_regions
 from streamseg.imaging.masks import IgnoreMask
 
-_COMMIT_DELAY_SECONDS = 4.0  # exceeds the latency of the boundary detector
+_COMMIT_MARGIN_SECONDS = 1.0  # for the transition that precedes a boundary
 _HISTORY_LENGTH = 32
 _STATIC_SLOWDOWN = 4  # a fixed view or a static shot needs fewer embeddings
 _THUMBNAIL_OFFSET_SECONDS = 1.0
@@ -51,22 +51,25 @@ class _Embedding(NamedTuple):
 
 
 class ShotFeatures:
-    """`stored_width` is that of the narrowest stored tag.
+    """`boundary_latency` is the `max_latency` of the stage that finds the boundaries.
 
-    If it is less than the descriptor's, the tag is its predecessor's, which masked nothing. That many values
-    of the unmasked frame's vector are then appended to each vector.
+    `stored_width` is that of the narrowest stored tag. If it is less than the descriptor's, the tag is its
+    predecessor's, which masked nothing. That many values of the unmasked frame's vector are then appended to
+    each vector.
     """
 
     def __init__(
         self,
         descriptor: Descriptor,
         runner: JobRunner,
+        boundary_latency: float,
         mask: IgnoreMask | None = None,
         stored_width: int | None = None,
     ) -> None:
         self._descriptor, self._stored_width = descriptor, stored_width
+        self._commit_delay = boundary_latency + _COMMIT_MARGIN_SECONDS
         self._width = 0  # of the descriptor's vectors, once it has returned one
-        self._needs_detail = get_descriptor_detail_request(descriptor) is not None
+        self.needs_detail = get_descriptor_detail_request(descriptor) is not None
         self.ignored_regions = mask.regions if mask else ()
         self._overlays = OverlayDetector()
         self._hold_start: FramePosition | None = None
@@ -95,7 +98,7 @@ class ShotFeatures:
             age = now - (hold_start.time if hold_start else self._start_time)
             slowdown = _STATIC_SLOWDOWN if frame.thumbnail.is_static else 1
             self._due_time = now + min(max(interval, slowdown * age / 16), slowdown * 10 * interval) - 1e-3
-        commit_time = (hold_start.time if hold_start else now) - _COMMIT_DELAY_SECONDS
+        commit_time = (hold_start.time if hold_start else now) - self._commit_delay
         while self._pending and self._pending[0].frame.position.time < commit_time:
             self._commit(self._pending.popleft())
 
@@ -149,7 +152,7 @@ class ShotFeatures:
         return segment.reduced(REGION_COUNT) if segment else None
 
     def _has_required_size(self, frame: AnalysisFrame) -> bool:
-        return not self._needs_detail or frame.thumbnail.detail is not None
+        return not self.needs_detail or frame.thumbnail.detail is not None
 
     def _embed_first_frame(self, start: FramePosition) -> None:
         """Ensure that a frame at the beginning of the shot at `start` is pending."""

@@ -11,13 +11,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from streamseg.algorithms.arrays import find_run_edges
 from streamseg.algorithms.cdms import resegment
 from streamseg.algorithms.reduction import reduce
-from streamseg.analysis.detectors.activity.foreground import ForegroundExtractor
+from streamseg.analysis.stage import FrameResults, Results
 from streamseg.analysis.tagging.matcher import TagMatch
 from streamseg.analysis.tagging.metric import SequenceMetric
 from streamseg.analysis.windows.hog_labels import HOG_FEATURE_COUNT, HogLabelMatcher, compute_hog_features
 from streamseg.analysis.windows.motion_features import CONTEXT_LENGTH, MOTION_FEATURE_COUNT, MotionDescriber
+from streamseg.analysis.windows.stage import ClusterLabels, FeatureRow, LabelledSource
 from streamseg.analysis.windows.taught_actions import TaughtActions
-from streamseg.analysis.windows.tracker import ClusterLabels, FeatureRow, LabelledSource
 from streamseg.core.events import FramePosition
 from streamseg.core.tags import REGION_COUNT, Tag, TagStore
 from streamseg.imaging.downscaling import Float32Array
@@ -49,13 +49,12 @@ class ActivityStrategy:
         self,
         window: float,
         mask: IgnoreMask,
-        extractor: ForegroundExtractor,
         learned: TagStore,
         fixed: Sequence[Tag],
         record_example: Callable[[Float32Array, AnalysisFrame], None] | None,
     ) -> None:
-        self._mask, self._extractor, self._record_example = mask, extractor, record_example
-        self._describer, self._hog_labels = MotionDescriber(extractor), HogLabelMatcher(learned, fixed)
+        self._mask, self._record_example = mask, record_example
+        self._describer, self._hog_labels = MotionDescriber(), HogLabelMatcher(learned, fixed)
         taught = [tag for tag in fixed if tag.members[-1].shape[1] == _FEATURE_COUNT]
         self._taught = TaughtActions(taught, _PRESENT)
         self._pool_size = max(1, round(window / _ROWS_PER_WINDOW / _STEP_SECONDS))
@@ -65,19 +64,20 @@ class ActivityStrategy:
         self._example: list[tuple[FeatureRow, AnalysisFrame]] = []
         self.finished_rows: list[FeatureRow] = []
 
-    def process_frame(self, frame: AnalysisFrame) -> None:
-        if self._extractor.position != frame.position:
+    def add_results(self, results: Results, earliest: FramePosition) -> None:
+        if not (isinstance(results, FrameResults) and results.activity):
             return
+        frame, (motion, present_since, _) = results.frame, results.activity
         features = np.zeros(_FEATURE_COUNT + HOG_FEATURE_COUNT * bool(self._hog_labels), np.float32)
         if self._hog_labels:
             masked = frame._replace(thumbnail=self._mask.apply(frame.thumbnail))
             features[_FEATURE_COUNT:] = compute_hog_features(self._previous or masked, masked)
             self._previous = masked
         self._undescribed.append((FeatureRow(frame.position, features), frame))
-        self._describer.add_frame()
-        if objects := self._extractor.foreground.objects:
-            earliest = frame.position.time - _MAX_BACKDATING_SECONDS
-            self._mark_present(max(earliest, min(track.start.time for track in objects)))
+        if motion:
+            self._describer.add_frame(motion)
+        if present_since is not None:
+            self._mark_present(max(frame.position.time - _MAX_BACKDATING_SECONDS, present_since))
         if len(self._undescribed) > CONTEXT_LENGTH:
             self._describe_row()
 
@@ -88,9 +88,6 @@ class ActivityStrategy:
         self._describer.discard_oldest(0)
         self._finish_row()
         self._finish_example()
-
-    def add_shot(self, start: FramePosition, sequence: Float32Array | None) -> None:
-        pass
 
     def list_rows(self) -> list[FeatureRow]:
         return self.finished_rows[:]
@@ -166,7 +163,7 @@ def select_active_examples[Example: tuple[Float32Array, bytes]](examples: list[E
 
 def _close_gaps(is_present: np.ndarray, max_length: int) -> np.ndarray:
     for start, end in pairwise(find_run_edges(is_present)):
-        limit = max_length if start else CONTEXT_LENGTH + 1  # an idle camera's first rows may be seconds long
+        limit = max_length if start else CONTEXT_LENGTH + 1
         is_present[start:end] |= end - start <= limit and end < len(is_present)
     return is_present
 

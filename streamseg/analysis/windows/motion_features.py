@@ -28,27 +28,31 @@ _SIZE_WEIGHT, _ASPECT_WEIGHT, _ORIENTATION_WEIGHT, _TYPICAL_SPREAD = 0.5, 0.5, 3
 MOTION_FEATURE_COUNT = len(_COLUMN_OFFSETS) * len(_ROW_OFFSETS) + 5
 
 
-class _Energy(NamedTuple):
+class MotionEnergy(NamedTuple):
     image: Float32Array
     total: float
     orientations: Float32Array
 
 
+def measure_motion(extractor: ForegroundExtractor) -> MotionEnergy | None:
+    """Reads the frame that `extractor` has just registered, so shake and exposure are compensated."""
+    if not (model := extractor.model):
+        return None
+    noise = max(_MIN_NOISE, _NOISE_RATIO * model.threshold)
+    is_watched = extractor.select_object_cells(_MAX_BACKGROUND_RATE)
+    image = _compute_energy(model.frame.luma, model.previous_luma, is_watched, noise)
+    total = float(image.sum())
+    return MotionEnergy(
+        image, total, compute_hog(image, 1, 1, 4).ravel() if total else np.zeros(4, np.float32)
+    )
+
+
 class MotionDescriber:
-    """Reads the frames that `extractor` has registered, so shake and exposure are compensated."""
+    def __init__(self) -> None:
+        self._context: deque[MotionEnergy] = deque(maxlen=2 * CONTEXT_LENGTH + 1)
 
-    def __init__(self, extractor: ForegroundExtractor) -> None:
-        self._extractor = extractor
-        self._context: deque[_Energy] = deque(maxlen=2 * CONTEXT_LENGTH + 1)
-
-    def add_frame(self) -> None:
-        if model := self._extractor.model:
-            noise = max(_MIN_NOISE, _NOISE_RATIO * model.threshold)
-            is_watched = self._extractor.select_object_cells(_MAX_BACKGROUND_RATE)
-            image = _compute_energy(model.frame.luma, model.previous_luma, is_watched, noise)
-            total = float(image.sum())
-            orientations = compute_hog(image, 1, 1, 4).ravel() if total else np.zeros(4, np.float32)
-            self._context.append(_Energy(image, total, orientations))
+    def add_frame(self, energy: MotionEnergy) -> None:
+        self._context.append(energy)
 
     def discard_oldest(self, kept_count: int) -> None:
         while len(self._context) > kept_count:

@@ -4,18 +4,18 @@ A row is the shot's mean vector, followed by its section number, which increases
 """
 
 from bisect import bisect_right, insort
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 
 import numpy as np
 
 from streamseg.algorithms.reduction import reduce
+from streamseg.analysis.stage import ClosedShot, Results
 from streamseg.analysis.tagging.metric import SequenceMetric, shrink_to_mean
-from streamseg.analysis.windows.tracker import ClusterLabels, FeatureRow, LabelledSource
+from streamseg.analysis.windows.stage import ClusterLabels, FeatureRow, LabelledSource
 from streamseg.core.events import FramePosition
 from streamseg.core.tags import REGION_COUNT
 from streamseg.imaging.downscaling import Float32Array
-from streamseg.imaging.frame import AnalysisFrame
 
 MAX_LINK_SHOTS = 5
 
@@ -32,30 +32,31 @@ _get_frame = attrgetter("frame")
 
 
 class SceneStrategy:
-    """`get_open_shot` returns the start of the open shot and its sequence so far, if any."""
-
     label_prefixes = ("s", "s")
 
-    def __init__(
-        self, metric: SequenceMetric, get_open_shot: Callable[[], tuple[FramePosition, Float32Array | None]]
-    ) -> None:
-        self._radius, self._get_open_shot = metric.radius, get_open_shot
+    def __init__(self, metric: SequenceMetric) -> None:
+        self._radius = metric.radius
         self.label_metric = metric._replace(radius=_LABEL_RADIUS_RATIO * metric.radius)
         self.finished_rows: list[FeatureRow] = []
         self._forced_boundaries: list[FramePosition] = []
+        self._open_rows: list[FeatureRow] = []
 
-    def process_frame(self, frame: AnalysisFrame) -> None:
-        pass
-
-    def add_shot(self, start: FramePosition, sequence: Float32Array | None) -> None:
-        self.finished_rows += _create_rows(start, sequence)
-
-    def force_boundary(self, position: FramePosition) -> None:
-        """End a scene at `position`, even within a shot."""
-        insort(self._forced_boundaries, position, key=_get_frame)
+    def add_results(self, results: Results, earliest: FramePosition) -> None:
+        for shot in results.shots:
+            self._open_rows = _create_rows(shot.start, shot.sequence)
+            if isinstance(shot, ClosedShot):
+                self.finished_rows += self._open_rows
+                self._open_rows = []
+        if results.conditions or results.airing_edges:
+            # Black, bars and known clips end a scene at their start and at their end, even within a shot.
+            edges = [
+                change.position for change in results.conditions if change.condition in ("black", "bars")
+            ]
+            for edge in (*edges, *results.airing_edges):
+                insort(self._forced_boundaries, max(edge, earliest, key=_get_frame), key=_get_frame)
 
     def list_rows(self) -> list[FeatureRow]:
-        rows = self.finished_rows + _create_rows(*self._get_open_shot())
+        rows = self.finished_rows + self._open_rows
         if not rows:
             return []
         boundaries = self._forced_boundaries

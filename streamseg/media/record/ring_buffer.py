@@ -13,7 +13,7 @@ class PacketRingBuffer:
     """Holds the whole GOPs that cover the last `max_seconds`, or fewer if they exceed `max_bytes`."""
 
     def __init__(self, max_seconds: float, max_bytes: int = MAX_BUFFER_BYTES) -> None:
-        self._max_seconds, self._max_bytes = max_seconds, max_bytes
+        self.max_seconds, self._max_bytes = max_seconds, max_bytes
         self._gops: deque[list[CopiedPacket]] = deque()
         self._byte_count = 0
 
@@ -28,7 +28,7 @@ class PacketRingBuffer:
         gops[-1].append(packet)
         self._byte_count += len(packet.data) + _PACKET_OVERHEAD_BYTES
         while self._byte_count > self._max_bytes or (
-            len(gops) > 1 and gops[1][0].pts <= packet.dts - self._max_seconds
+            len(gops) > 1 and gops[1][0].pts <= packet.dts - self.max_seconds
         ):
             self._byte_count -= sum(len(old.data) + _PACKET_OVERHEAD_BYTES for old in gops.popleft())
 

@@ -15,7 +15,8 @@ from av.stream import Stream
 
 from streamseg.config.profiles import get_profile
 from streamseg.core.detector import ConditionChange
-from streamseg.core.events import FramePosition
+from streamseg.core.events import Cue, FramePosition
+from streamseg.core.notices import Notice, SourceEvent
 from streamseg.core.settings import Settings
 from streamseg.media.demux.container import list_video_streams
 from streamseg.media.demux.packet_clock import PacketClock, PacketTimes
@@ -27,24 +28,13 @@ from streamseg.media.signals.scte35 import (
     RepetitionFilter,
     parse_section,
 )
-from streamseg.media.signals.silence import SilenceChange
+from streamseg.media.signals.silence import MAX_CONFIRMATION_SECONDS, SilenceChange
 from streamseg.media.signals.tracks import MultitrackSilenceDetector, select_tracks, validate_track_numbers
 
 _MAX_QUEUE_LENGTH = 10_000
 _HISTORY_MARGIN_SECONDS = 30.0
 _TOLERANCE_SECONDS = 0.0101  # not a multiple of a frame period, so that rounding never selects the frame
 _MAX_REORDER_SECONDS = _MAX_AUDIO_STEP_SECONDS = 1.0
-
-
-class CueArrival(NamedTuple):
-    """`position` is the frame that follows `message`. `splice_time` is an event time."""
-
-    message: CueMessage
-    position: FramePosition
-    splice_time: float
-
-
-type Signal = ConditionChange | CueArrival
 
 
 class _QueuedSignal(NamedTuple):
@@ -68,6 +58,8 @@ class SignalMonitor:
         self._silence = MultitrackSilenceDetector(settings.silence_level, settings.silence_after)
         self._detects_silence = get_profile(settings.profile).detects_silence
         self._track_numbers = settings.audio_tracks
+        self.max_latency = (settings.silence_after + MAX_CONFIRMATION_SECONDS) * self._detects_silence
+        """As in `Stage`."""
         self._is_first_container = True
         self._repetitions = RepetitionFilter()
         self._messages: deque[CueMessage] = deque(maxlen=_MAX_QUEUE_LENGTH)  # await the next video packet
@@ -76,7 +68,7 @@ class SignalMonitor:
         # By stream index: the source's timestamp of the latest audio packet, and its packet time.
         self._last_audio: dict[int, tuple[float, float]] = {}
         # The remaining attributes belong to the analysis thread.
-        self._history_seconds = settings.silence_after + _HISTORY_MARGIN_SECONDS
+        self._history_seconds = self.max_latency + _HISTORY_MARGIN_SECONDS
         self._history: deque[FramePosition] = deque()
         self._first_time: float | None = None
         self._released: list[_QueuedSignal] = []
@@ -111,7 +103,7 @@ class SignalMonitor:
 
     def take_signals(
         self, timestamp: float | None, position: FramePosition, skipped: Sequence[FramePosition]
-    ) -> list[Signal]:
+    ) -> list[Notice]:
         """Return the signals up to the frame at `position`, which has the source's `timestamp`."""
         history = self._history
         history += (*skipped, position)
@@ -125,7 +117,7 @@ class SignalMonitor:
             history.popleft()
         return signals
 
-    def take_remaining_signals(self) -> list[Signal]:
+    def take_remaining_signals(self) -> list[Notice]:
         """Call after the last frame of a source that was demuxed to its end."""
         return self._release_signals(math.inf) if self._history else []
 
@@ -163,7 +155,7 @@ class SignalMonitor:
     def _get_offset(self) -> float:
         return self._clock.offset or 0.0
 
-    def _release_signals(self, decode_time: float) -> list[Signal]:
+    def _release_signals(self, decode_time: float) -> list[Notice]:
         with self._lock:
             while self._queue and self._queue[0].decode_time <= decode_time:
                 self._released.append(self._queue.popleft())
@@ -174,17 +166,33 @@ class SignalMonitor:
         now, first_time = self._history[-1].time - offset, self._first_time - offset - _TOLERANCE_SECONDS
         due = [entry for entry in self._released if entry.due_time <= now + _TOLERANCE_SECONDS]
         self._released = [entry for entry in self._released if entry.due_time > now + _TOLERANCE_SECONDS]
-        signals: list[Signal] = []
+        signals: list[Notice] = []
         for _, due_time, time, content in due:
             if isinstance(content, SilenceChange):
                 if due_time < first_time:  # only the last change before the first frame applies
-                    signals = [signal for signal in signals if isinstance(signal, CueArrival)]
+                    signals = [signal for signal in signals if isinstance(signal, SourceEvent)]
                 signals.append(ConditionChange("silence", content.is_start, self._find_frame(time + offset)))
             elif max(due_time, time) >= first_time:
-                signals.append(CueArrival(content, self._find_frame(due_time + offset), time + offset))
+                signals.append(_create_cue(content, self._find_frame(due_time + offset), time + offset))
         return signals
 
     def _find_frame(self, event_time: float) -> FramePosition:
         """The frame that is displayed at `event_time`, or the oldest one."""
         index = bisect_right(self._history, event_time + _TOLERANCE_SECONDS, key=attrgetter("time"))
         return self._history[max(0, index - 1)]
+
+
+def _create_cue(message: CueMessage, position: FramePosition, splice_time: float) -> SourceEvent:
+    """`position` is the frame that follows `message`. `splice_time` is an event time."""
+    pts = message.pts
+    fields = {
+        "splice_time": position.time if pts is None else round(splice_time, 6),
+        "immediate": pts is None and not message.cancelled,
+        "command": message.command,
+        "id": message.id,
+        "direction": message.direction,
+        "duration": message.duration,
+        "cancelled": message.cancelled,
+        "segmentation_type": message.segmentation_type,
+    }
+    return SourceEvent(Cue, position if pts is None else position._replace(pts=pts), fields)

@@ -12,6 +12,8 @@ _PROBE_PACKET_COUNT = 3  # the first two fill the decoder's overlap buffer and b
 _MAX_PENDING_COUNT = 2000
 _MIN_GAP_SECONDS = 0.25  # a shorter gap between packets is timestamp jitter
 _MAX_AUDIO_LAG_SECONDS = 2.0  # by which a multiplexer may send audio after its video
+MAX_CONFIRMATION_SECONDS = _MAX_PROBE_INTERVAL_SECONDS + _MAX_AUDIO_LAG_SECONDS
+"""By which the report of silence may follow the end of its minimum duration."""
 
 
 class SilenceChange(NamedTuple):

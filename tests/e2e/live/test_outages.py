@@ -18,7 +18,7 @@ def raise_error(*_):
 def initialize(self, stream, *args, original=AnalysisPipeline.__init__, **kwargs):
     original(self, stream, *args, **kwargs)
     if stream == "faulty":
-        self.process_sample = raise_error
+        self.process_batch = raise_error
 
 AnalysisPipeline.__init__ = initialize
 main()

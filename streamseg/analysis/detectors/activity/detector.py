@@ -41,12 +41,9 @@ class ActivityDetector:
         )
         self.extractor = ForegroundExtractor(settings.ignore, background_after)
         self._foreground = Foreground()
-        self.frame_time: float | None = None
-        """That of the newest processed frame."""
 
     def process_frame(self, frame: DetectorFrame) -> list[ConditionChange]:
         foreground = self._foreground = self.extractor.process_frame(frame)
-        self.frame_time = frame.position.time
         return [change for monitor in self._monitors for change in monitor.update(foreground, frame.position)]
 
     def list_objects(self, zone: str | None) -> list[MovingObject]:

@@ -17,7 +17,7 @@ from streamseg.analysis.detectors.activity.background import (
 from streamseg.analysis.detectors.activity.blobs import Blob, Segmentation, extract_blobs
 from streamseg.analysis.detectors.activity.tracking import ObjectTracker, Track
 from streamseg.core.detector import DetectorFrame
-from streamseg.core.events import FramePosition, Region
+from streamseg.core.events import Region
 from streamseg.imaging.downscaling import Float32Array
 from streamseg.imaging.masks import IgnoreMask, dilate_mask
 from streamseg.jit import gil_kernel
@@ -48,12 +48,11 @@ class ForegroundExtractor:
         self._time = self._calibrated_time = self._cell_fraction = 0.0
         self._jump_time = -np.inf
         self._object_cells = np.zeros(GRID_SHAPE, np.bool)
-        self.position: FramePosition | None = None
         self.foreground = Foreground()
-        """`position` and `foreground` are those of the newest frame."""
+        """That of the newest frame."""
 
     def process_frame(self, frame: DetectorFrame) -> Foreground:
-        self.position, self._object_cells = frame.position, np.zeros(GRID_SHAPE, np.bool)
+        self._object_cells = np.zeros(GRID_SHAPE, np.bool)
         self.foreground = Foreground() if frame.is_black else self._extract_foreground(frame)
         return self.foreground
 

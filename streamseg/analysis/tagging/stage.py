@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from streamseg.analysis.emitter import EventEmitter
-from streamseg.analysis.shots import Boundary
+from streamseg.analysis.stage import Boundary, ClosedShot, FrameResults, FrameStage, OpenShot, Results
 from streamseg.analysis.tagging.clusterer import OnlineClusterer
 from streamseg.analysis.tagging.contrast import CutContrast
 from streamseg.analysis.tagging.features import ShotFeatures
@@ -12,20 +12,21 @@ from streamseg.analysis.tagging.matcher import TagMatch
 from streamseg.core.events import FramePosition, ShotEnd, ShotStart, ShotTag
 from streamseg.core.tags import ShotRecord
 from streamseg.core.timeline import START_POSITION
-from streamseg.imaging.downscaling import Float32Array
 from streamseg.imaging.frame import AnalysisFrame
-lazy from streamseg.analysis.labelling.shots import ShotLabeller
 
 _FIRST_TAG_SECONDS = 0.4
 _NEW_TAG_SECONDS = 10.0  # a shot that may last for days does not wait for its end to get a tag
 _MAX_MATCH_INTERVAL_SECONDS = 30.0
 
 
-class ShotTracker:
+class ShotStage(FrameStage):
     """`encode_thumbnail` creates the JPEG of a shot or a new tag.
 
-    `earlier_shots` are the stored shots of the same file, which the new ones replace.
+    `earlier_shots` are the stored shots of the same file, which the new ones replace. With
+    `has_labels`, a later stage emits a `shot.label` for each shot.
     """
+
+    name = "tagging"
 
     def __init__(
         self,
@@ -36,15 +37,12 @@ class ShotTracker:
         *,
         first_shot: int = 0,
         earlier_shots: Iterable[ShotRecord] = (),
-        labeller: ShotLabeller | None = None,
+        min_shot: float = 0.0,
+        has_labels: bool = False,
     ) -> None:
-        self._labeller = labeller
-        self._emitter, self._features, self._clusterer, self._encode_thumbnail = (
-            emitter,
-            features,
-            clusterer,
-            encode_thumbnail,
-        )
+        super().__init__(emitter)
+        self._features, self._clusterer, self._encode_thumbnail = features, clusterer, encode_thumbnail
+        self._min_seconds, self._has_labels = max(0, min_shot - 1e-4), has_labels
         self.shot, self._is_open = first_shot - 1, False
         self.start = START_POSITION
         self._tag_due_time = 0.0
@@ -53,15 +51,40 @@ class ShotTracker:
         self._contrast = CutContrast(clusterer.metric)
         self._earlier_shots = deque(sorted(earlier_shots, key=lambda shot: shot.start_time))
 
-    @property
-    def provisional_tag(self) -> str | None:
-        return self._emitted_match.id if self._emitted_match else None
+    def process_frame(self, results: FrameResults) -> None:
+        now = results.position.time
+        frame = results.detailed_frame if self._features.needs_detail else results.frame
+        self._features.process_frame(frame, results.hold_start)
+        self._clusterer.refits.apply_ready(now)
+        if results.boundaries:
+            self._apply_boundaries(results)
+        if now >= self._tag_due_time:
+            self._update_tag(results)
+        self._emitter.emit_tag_changes(self._clusterer.learned, results.position)
 
-    def process_frame(self, frame: AnalysisFrame, hold_start: FramePosition | None) -> None:
-        self._features.process_frame(frame, hold_start)
-        self._clusterer.refits.apply_ready(frame.position.time)
+    def interrupt(self, end: Results) -> None:
+        self._apply_boundaries(end)
+        if self._is_open:
+            end.shots += (self._close_shot(end.position),)
+            self._clusterer.refits.apply_all()
+            self._contrast.reset()
+            self._emitter.emit_tag_changes(self._clusterer.learned, end.position)
 
-    def open_shot(self, boundary: Boundary) -> None:
+    def schedule_rematch(self) -> None:
+        """The tags were edited, so the open shot is matched again at the next frame."""
+        if self._emitted_match:
+            self._tag_due_time = 0.0
+
+    def _apply_boundaries(self, results: Results) -> None:
+        for boundary in results.boundaries:
+            if not boundary.is_first:
+                if boundary.position.time - self.start.time <= self._min_seconds:
+                    continue
+                results.shots += (self._close_shot(boundary.position, boundary.transition_frames),)
+            self._open_shot(boundary)
+            results.shots += (OpenShot(self.shot, self.start),)
+
+    def _open_shot(self, boundary: Boundary) -> None:
         self.shot, self._is_open = self.shot + 1, True
         self.start, self._emitted_match, self._provisional_id = boundary.position, None, None
         self._tag_due_time = boundary.position.time + _FIRST_TAG_SECONDS
@@ -74,15 +97,14 @@ class ShotTracker:
             transition=boundary.transition,
             transition_frames=boundary.transition_frames,
             confidence=boundary.confidence,
-            label_pending=bool(self._labeller and self._labeller.emits_labels),
+            label_pending=self._has_labels,
         )
-        if self._labeller:
-            self._labeller.open_shot(self.shot, boundary.position)
 
-    def update_tag(self, now: float) -> None:
-        """Emit a provisional tag when one is due, and again whenever it changes."""
-        if now < self._tag_due_time or (sequence := self._features.get_partial_sequence()) is None:
+    def _update_tag(self, results: Results) -> None:
+        """Emit the first provisional tag, and each later one that differs."""
+        if (sequence := self._features.get_partial_sequence()) is None:
             return
+        now = results.position.time
         age = now - self.start.time
         self._tag_due_time = now + min(age, _MAX_MATCH_INTERVAL_SECONDS)
         max_radius, unmasked = (
@@ -104,18 +126,9 @@ class ShotTracker:
             self._emitted_match.name,
         ):
             self._emit_tag(match, final=False)
+        results.shots += (OpenShot(self.shot, self.start, match.id, sequence),)
 
-    def schedule_rematch(self) -> None:
-        """The tags were edited, so the open shot is matched again at the next frame."""
-        if self._emitted_match:
-            self._tag_due_time = 0.0
-
-    def get_open_shot(self) -> tuple[FramePosition, Float32Array | None]:
-        """The open shot's start and sequence."""
-        return self.start, self._features.get_partial_sequence() if self._is_open else None
-
-    def close_shot(self, end: FramePosition, transition_frames: int = 0) -> Float32Array | None:
-        """Returns the shot's sequence."""
+    def _close_shot(self, end: FramePosition, transition_frames: int = 0) -> ClosedShot:
         self._is_open = False
         sequence, start = self._features.finish_shot(end, transition_frames), self.start
         match = TagMatch()
@@ -132,8 +145,6 @@ class ShotTracker:
             )
             self._contrast.add_shot(sequence)
         self._emit_tag(match, final=True)
-        if self._labeller:
-            self._labeller.close_shot(end.frame - transition_frames, match.id)
         self._emitter.emit(
             ShotEnd,
             end,
@@ -165,11 +176,7 @@ class ShotTracker:
                     thumbnail=self._create_thumbnail(),
                 )
             )
-        return sequence
-
-    def flush(self) -> None:
-        self._clusterer.refits.apply_all()
-        self._contrast.reset()
+        return ClosedShot(start, end.frame - transition_frames, match.id, sequence)
 
     def _discount_earlier_shots(self, end: FramePosition) -> None:
         while self._earlier_shots and self._earlier_shots[0].start_time < end.time - 1e-4:

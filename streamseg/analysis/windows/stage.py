@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from streamseg.analysis.emitter import EventEmitter
 from streamseg.analysis.jobs import JobQueue, JobRunner
+from streamseg.analysis.stage import FrameResults, FrameStage, Results
 from streamseg.analysis.tagging.clusterer import OnlineClusterer
 from streamseg.analysis.tagging.matcher import TagMatch
 from streamseg.analysis.tagging.metric import SequenceMetric
@@ -24,7 +25,6 @@ from streamseg.imaging.frame import AnalysisFrame
 ClusterLabels = NDArray[np.intp]
 LabelledSource = list[tuple[Float32Array, ClusterLabels]]
 
-_MIN_MARGIN_SECONDS = 3.0  # by then every shot boundary is known
 _RESULT_DELAY_SECONDS = 5.0
 _SOURCE_LABEL_COUNT = 8
 _COARSE_STRIDE = 4
@@ -50,9 +50,8 @@ class WindowStrategy(Protocol):
     @property
     def label_metric(self) -> SequenceMetric: ...
 
-    def add_shot(self, start: FramePosition, sequence: Float32Array | None) -> None: ...
-
-    def process_frame(self, frame: AnalysisFrame) -> None: ...
+    def add_results(self, results: Results, earliest: FramePosition) -> None:
+        """`earliest` is the start of the first window that has not been submitted."""
 
     def list_rows(self) -> list[FeatureRow]:
         """Return the finished rows, and the incomplete last one."""
@@ -70,13 +69,16 @@ class WindowStrategy(Protocol):
         """Return the sequence by which a cluster of rows is labelled."""
 
 
-class WindowTracker:
+class WindowStage(FrameStage):
     """`encode_thumbnail` creates the JPEG of a new label.
 
     An earlier run of the same file has already counted the labels of the windows before `counted_until`.
     `link_row_count` is for a strategy whose clusters are runs of rows, and compares rows that far apart: as
     many earlier rows are retained, a run keeps its label across windows, and adjacent labels differ.
+    `min_margin` is the number of seconds after which the rows of a window are known.
     """
+
+    name = "windows"
 
     def __init__(
         self,
@@ -86,17 +88,14 @@ class WindowTracker:
         labels: OnlineClusterer,
         seconds: float,
         encode_thumbnail: Callable[[AnalysisFrame], bytes],
+        min_margin: float,
         counted_until: float = 0.0,
         link_row_count: int = 0,
     ) -> None:
         self._counted_until, self._link_row_count = counted_until, link_row_count
-        self._emitter, self._strategy, self._labels, self._encode_thumbnail = (
-            emitter,
-            strategy,
-            labels,
-            encode_thumbnail,
-        )
-        self._seconds, self._margin = seconds, max(_MIN_MARGIN_SECONDS, seconds / 6)
+        super().__init__(emitter)
+        self._strategy, self._labels, self._encode_thumbnail = strategy, labels, encode_thumbnail
+        self._seconds, self._margin = seconds, max(min_margin, seconds / 6)
         self._can_shed = not runner.waits
         self._edges: list[FramePosition] = []
         self._thumbnail_frames: list[AnalysisFrame] = []
@@ -104,28 +103,29 @@ class WindowTracker:
         self.jobs: JobQueue[ClusterLabels] = JobQueue(runner, "re-segmenting a window")
         self.coarsened_count = 0
 
-    def process_frame(self, frame: AnalysisFrame) -> None:
-        now, edges = frame.position.time, self._edges
-        self._strategy.process_frame(frame)
+    def process_frame(self, results: FrameResults) -> None:
+        frame, now, edges = results.frame, results.position.time, self._edges
         if not edges or now - edges[-1].time >= self._seconds - 1e-4:
             edges.append(frame.position)
+        self._strategy.add_results(results, edges[0])
         if not self._thumbnail_frames or now - self._thumbnail_frames[-1].position.time >= self._seconds / 8:
             self._thumbnail_frames = [*self._thumbnail_frames[-11:], frame]
         if len(edges) > 1 and now - edges[1].time >= self._margin:
             self._submit(now)
         self.jobs.apply_ready(now)
         self._labels.refits.apply_ready(now)
+        self._emitter.emit_tag_changes(self._labels.learned, results.position)
 
-    def clamp_position(self, position: FramePosition) -> FramePosition:
-        """Return `position`, or the start of the first unsubmitted window if that is later."""
-        return max([position, *self._edges[:1]], key=lambda candidate: candidate.frame)
-
-    def flush(self, end: FramePosition) -> None:
+    def interrupt(self, end: Results) -> None:
+        if not self._edges:
+            return
+        self._strategy.add_results(end, self._edges[0])
         self._strategy.flush()
-        self._edges.append(end)
+        self._edges.append(end.position)
         while len(self._edges) > 1:
-            self._submit(end.time)
+            self._submit(end.position.time)
         self.jobs.apply_all()
+        self._emitter.emit_tag_changes(self._labels.learned, end.position)
         self._edges, self._thumbnail_frames, self._previous = [], [], None
         self._strategy.finished_rows.clear()
 
