@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamseg.algorithms.quantization import quantize_vector
 from streamseg.core.tags import ShotRecord
 
 
@@ -29,9 +30,8 @@ def decode_layout(text: str) -> Layout:
 def encode_shot(shot: ShotRecord) -> bytes:
     sequence = shot.sequence.astype(np.float32)
     mean = sequence.mean(axis=0)
-    step = float(np.abs(mean).max()) / 127 or 1.0
-    values, deviations = np.rint(mean / step), sequence - mean
-    bias = step * step * (values @ values) - np.vecdot(deviations, deviations).max()
+    (values, step), deviations = quantize_vector(mean), sequence - mean
+    bias = step * step * np.square(values, dtype=np.float32).sum() - np.vecdot(deviations, deviations).max()
     return np.array((step, bias, values), _get_code_type(len(mean))).tobytes()
 
 

@@ -19,8 +19,9 @@ def _is_black(luma: Float32Array) -> bool:
     top, bottom, left, right = height // 6, height - height // 5, width // 6, width - width // 6
     centre_pixel_count, total = (bottom - top) * (right - left), np.float32(0)
     for y in range(top, bottom):
-        for value in luma[y, left:right]:
-            total += value
+        row = luma[y, left:right]
+        for x in range(len(row)):
+            total += row[x]
     mean = total / centre_pixel_count
     if mean > _MAX_MEAN_LUMA:
         return False

@@ -110,11 +110,14 @@ class Downscaler:
         luma = np.empty((1, height, width), np.float32)
         chroma = np.zeros((2, height // 2, width // 2), np.float32)
         targets = [luma, chroma] if len(planes) == 2 else [luma, chroma[:1], chroma[1:]]
+        sums = np.empty((2, 2 * frame.width), np.uint16 if bit_depth <= 10 else np.uint32)
         for plane, target in zip(planes, targets, strict=False):
             pixels = np.frombuffer(cast(bytes, plane), np.uint8 if bit_depth == 8 else np.uint16)
             zero, gain = (black_level, luma_gain) if target is luma else (128.0, chroma_gain)
             stride, unit = plane.line_size // pixels.itemsize, 2.0 ** (8 - bit_depth)
-            _downscale_plane(pixels, stride, plane.height, plane.width, gain * unit, gain * zero, target)
+            _downscale_plane(
+                pixels, stride, plane.height, plane.width, gain * unit, gain * zero, sums, target
+            )
         if rotation_count:
             luma, chroma = (np.rot90(planes, rotation_count, (1, 2)).copy() for planes in (luma, chroma))
         return Thumbnail(luma[0], chroma)
@@ -143,7 +146,8 @@ class Downscaler:
             )
         (height, width), (columns, rows) = pixels.shape[:2], size
         channels = np.empty((len(order), rows, columns), np.float32)
-        _downscale_plane(pixels.ravel(), width * len(order), height, width, 1.0, 0.0, channels)
+        sums = np.empty((2, width * len(order)), np.uint16)
+        _downscale_plane(pixels.ravel(), width * len(order), height, width, 1.0, 0.0, sums, channels)
         rgb = channels[[max(0, order.find(channel)) for channel in "rgb"]]
         yuv = (_RGB_TO_YUV @ rgb.reshape(3, -1)).reshape(3, rows, columns)
         row_pairs = yuv[1:, :-1:2] + yuv[1:, 1::2]
@@ -179,32 +183,44 @@ def _downscale_plane(
     width: int,
     gain: float,
     bias: float,
+    sums: NDArray[np.unsignedinteger],
     out: Float32Array,
 ) -> None:
-    """Fill (channels, rows, columns) with `gain * mean - bias` over evenly spread taps of each cell."""
+    """Fill (channels, rows, columns) with `gain * mean - bias` over evenly spread taps of each cell.
+
+    `sums` is scratch space of (2, `width * channels`), in a type that holds the sum of 25 pixels.
+    """
     channels, rows, columns = out.shape
     # For a large frame, loading source rows from memory dominates the cost.
     row_taps = 3 if height >= 12 * rows else min(_MAX_TAPS, -(-height // rows))
-    column_taps = min(_MAX_TAPS, -(-width // columns))
-    # Unused taps read a zero after the row, so the tap loop has a fixed length and is unrolled.
-    length = width * channels
-    sums, tap_indices = (
-        np.zeros(length + channels, np.int32),
-        np.full((columns, _MAX_TAPS), length, np.uint32),
-    )
+    spacing = max(1, round(width / (columns * _MAX_TAPS) + 0.1))
+    column_taps = max(1, min(_MAX_TAPS, round(width / (columns * spacing) + 0.2)))
+    span, length, step = (column_taps - 1) * spacing + 1, width * channels, spacing * channels
+    starts = np.empty(columns, np.uint32)
     for column in range(columns):
-        for tap in range(column_taps):
-            tap_indices[column, tap] = channels * int((column + (tap + 0.5) / column_taps) * width / columns)
+        first = int((column + 0.5) * width / columns - span / 2 + 0.5)
+        starts[column] = channels * max(0, min(first, width - span))
     scale, offset = np.float32(gain / (row_taps * column_taps)), np.float32(bias)
+    # Both passes have five taps, so that they are vectorised. An unused tap reads zeros.
+    zero_pixels, zero_sums = np.zeros(length, pixels.dtype), np.zeros(length, sums.dtype)
+    vertical, both, row_height = sums[0], sums[1], height / rows
+    v1 = vertical[step:] if column_taps > 1 else zero_sums
+    v2 = vertical[2 * step :] if column_taps > 2 else zero_sums
+    v3 = vertical[3 * step :] if column_taps > 3 else zero_sums
+    v4 = vertical[4 * step :] if column_taps > 4 else zero_sums
     for row in range(rows):
-        for tap in range(row_taps):
-            line = pixels[int((row + (tap + 0.5) / row_taps) * height / rows) * stride :]
-            for i in range(length):
-                sums[i] = line[i] + (sums[i] if tap else 0)
+        top, tap_height = (row + 0.5 / row_taps) * row_height, row_height / row_taps
+        p0 = pixels[int(top) * stride :]
+        p1 = pixels[int(top + tap_height) * stride :] if row_taps > 1 else zero_pixels
+        p2 = pixels[int(top + 2 * tap_height) * stride :] if row_taps > 2 else zero_pixels
+        p3 = pixels[int(top + 3 * tap_height) * stride :] if row_taps > 3 else zero_pixels
+        p4 = pixels[int(top + 4 * tap_height) * stride :] if row_taps > 4 else zero_pixels
+        for i in range(length):
+            vertical[i] = p0[i] + p1[i] + p2[i] + p3[i] + p4[i]
+        for i in range(length - (span - 1) * channels):
+            both[i] = vertical[i] + v1[i] + v2[i] + v3[i] + v4[i]
         for channel in range(channels):
-            values, target = sums[channel:], out[channel, row]
             for column in range(columns):
-                total = 0
-                for tap in range(_MAX_TAPS):
-                    total += values[tap_indices[column, tap]]
-                target[column] = scale * np.float32(total) - offset
+                out[channel, row, column] = (
+                    scale * np.float32(both[starts[column] + np.uint32(channel)]) - offset
+                )

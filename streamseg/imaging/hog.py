@@ -3,7 +3,16 @@
 import numpy as np
 
 from streamseg.imaging.downscaling import Float32Array
-from streamseg.jit import gil_kernel
+from streamseg.jit import gil_kernel, kernel
+
+
+@kernel
+def compute_hogs(images: Float32Array, rows: int, columns: int, bins: int) -> Float32Array:
+    """Like `compute_hog`, for a stack of images."""
+    out = np.empty((len(images), rows, columns, bins), np.float32)
+    for index in range(len(images)):
+        out[index] = compute_hog(images[index], rows, columns, bins)
+    return out
 
 
 @gil_kernel

@@ -24,14 +24,14 @@ def fill_regions(
     indices = _compute_source_indices(tuple(regions), letterbox, image.shape[:2])
     if indices is None:
         return np.zeros_like(image)
-    return image.reshape(-1, image.shape[2]).take(indices, axis=0)
+    return image.take(indices)
 
 
 @lru_cache(maxsize=64)
 def _compute_source_indices(
     regions: tuple[Region, ...], letterbox: Letterbox, shape: tuple[int, int]
-) -> NDArray[np.int32] | None:
-    """The flat index of the unmasked pixel that each pixel copies, or None if every pixel is masked."""
+) -> NDArray[np.intp] | None:
+    """The flat index of the unmasked RGB value that each value copies, or None if every pixel is masked."""
     is_masked = np.zeros(shape, bool)
     for left, top, right, bottom in regions:
         rows = _compute_slice(top, bottom, HEIGHT, letterbox.rows, shape[0])
@@ -44,7 +44,7 @@ def _compute_source_indices(
         from_column, column_distances = (array.T for array in _reflect_rows(indices.T, is_masked.T))
         indices = np.where(row_distances < column_distances, from_row, from_column)
         is_masked = np.isinf(np.minimum(row_distances, column_distances))
-    return indices
+    return 3 * indices[..., None] + np.arange(3)
 
 
 def _compute_slice(start: float, end: float, thumbnail_size: int, bar_size: int, image_size: int) -> slice:

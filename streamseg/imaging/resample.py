@@ -3,7 +3,16 @@
 import numpy as np
 
 from streamseg.imaging.downscaling import Float32Array
-from streamseg.jit import gil_kernel
+from streamseg.jit import gil_kernel, kernel
+
+
+@kernel
+def resample_images(
+    images: Float32Array, margin_rows: float, margin_columns: float, out: Float32Array
+) -> None:
+    """Like `resample_image`, for stacks of (count, rows, columns)."""
+    for index in range(len(images)):
+        resample_image(images[index], margin_rows, margin_columns, out[index])
 
 
 @gil_kernel

@@ -11,6 +11,7 @@ lazy import numpy as np
 
 from streamseg.core.changes import Embedding
 from streamseg.storage.snapshots import SELECT_INCIDENT_SQL
+lazy from streamseg.algorithms.quantization import quantize_vector
 
 EMBEDDING_SCHEMA = (
     "CREATE TABLE shot_annotations (stream TEXT NOT NULL, shot INTEGER NOT NULL, stored INTEGER NOT NULL,"
@@ -42,10 +43,9 @@ AND (start_utc IS NOT NULL OR shot < (SELECT max(shot) FROM shot_annotations WHE
 
 def write_embedding(connection: sqlite3.Connection, stream: str, embedding: Embedding, offset: int) -> None:
     """The vector is stored as its direction, in 8-bit integers. That of an unknown incident is discarded."""
-    peak = float(np.abs(embedding.vector).max())
-    if not 0 < peak < np.inf:
+    if not 0 < np.abs(embedding.vector).max() < np.inf:
         return
-    code = np.rint(embedding.vector / peak * 127).astype(np.int8).tobytes()
+    code = quantize_vector(embedding.vector)[0].tobytes()
     if embedding.incident:
         connection.execute(_WRITE_INCIDENT_SQL, (embedding.model, code, stream, *embedding.incident))
     elif embedding.shot is not None:

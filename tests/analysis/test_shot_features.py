@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamseg import FramePosition, analyze
-from streamseg.analysis import frame_requests, stages
+from streamseg.analysis import assembly, frame_requests
 from streamseg.analysis.jobs import INLINE_RUNNER
 from streamseg.analysis.tagging.features import ShotFeatures
 from streamseg.analysis.tagging.overlays import OverlayDetector
@@ -35,7 +35,7 @@ class RecordingDescriptor:
 
 def install_descriptor(monkeypatch, *size):
     descriptor = RecordingDescriptor(*size)
-    for module in (frame_requests, stages):
+    for module in (frame_requests, assembly):
         monkeypatch.setattr(module, "load_descriptor", lambda _: descriptor)
     return descriptor
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from streamseg import Segmenter, StreamsegError, analyze
-from streamseg.analysis import frame_requests, stages
+from streamseg.analysis import assembly, frame_requests
 from streamseg.analysis.tagging.builtin_descriptor import BUILTIN_DESCRIPTOR
 from tests.support.events import assert_coherent, filter_events, get_boundary_frames, run_segmenter
 from tests.support.video import generate_shots, write_video
@@ -24,7 +24,7 @@ class BlockedDescriptor:
 
 def test_a_blocked_descriptor_does_not_block_a_live_stream(monkeypatch):
     descriptor = BlockedDescriptor()
-    for module in (frame_requests, stages):
+    for module in (frame_requests, assembly):
         monkeypatch.setattr(module, "load_descriptor", lambda _: descriptor)
     with ThreadPoolExecutor(1) as pool:
         segmenter = Segmenter(executor=pool, wait=False)
@@ -55,7 +55,7 @@ class FailingDescriptor:
 @pytest.mark.parametrize("first_failure", [1, 4])
 def test_a_descriptor_that_keeps_raising_fails_the_stream(monkeypatch, tmp_path, first_failure, slow):
     descriptor = FailingDescriptor(range(first_failure, 1000), slow)
-    for module in (frame_requests, stages):
+    for module in (frame_requests, assembly):
         monkeypatch.setattr(module, "load_descriptor", lambda _: descriptor)
     events = []
     with pytest.raises(StreamsegError, match=r"the descriptor failing failed: .*out of memory"):
@@ -66,7 +66,7 @@ def test_a_descriptor_that_keeps_raising_fails_the_stream(monkeypatch, tmp_path,
 
 
 def test_an_isolated_descriptor_failure_costs_no_tag(monkeypatch):
-    for module in (frame_requests, stages):
+    for module in (frame_requests, assembly):
         monkeypatch.setattr(module, "load_descriptor", lambda _: FailingDescriptor({3, 4, 9}))
     assert [end.tag for end in filter_events(run_segmenter(generate_shots([40, 40])), "shot.end")] == [
         "t1",

@@ -90,7 +90,7 @@ def _build_example(thumbnails, labels, decoded_indices):
                 letterbox_tracker.update(thumbnail.luma, timestamp),
             )
         )
-        feature_rows.append(history.compute_features(step, frames[-32:]))
+        feature_rows.append(history.compute_features(step, frames[-1:], frames[-32:-1])[0])
         gap_labels = labels[decoded_indices[step - 1] + 1 : frame_index + 1] if step else labels[:1]
         step_labels.append(
             CUT if CUT in gap_labels else NO_BOUNDARY if labels[frame_index] == FLASH else labels[frame_index]

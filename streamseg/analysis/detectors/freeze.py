@@ -16,6 +16,7 @@ from streamseg.core.events import FramePosition
 from streamseg.core.settings import AnalysisSettings
 from streamseg.imaging.downscaling import HEIGHT, WIDTH, Float32Array
 from streamseg.imaging.masks import IgnoreMask
+from streamseg.jit import gil_kernel
 
 _CENTER = np.s_[HEIGHT // 6 : HEIGHT - HEIGHT // 4, WIDTH // 8 : WIDTH - WIDTH // 8]  # no clocks or tickers
 _SENSOR_NOISE, _CODING_NOISE, _VISIBLE_CHANGE = 0.3, 3.0, 12.0  # grey levels
@@ -122,10 +123,20 @@ class FreezeDetector:
         """Whether some pixels changed visibly, or over `noise_fraction` of them by more than the noise."""
         if old is None:
             return True
-        change, noise = np.abs(new - old), _SENSOR_NOISE if self._has_sensor_noise else _CODING_NOISE
-        if np.count_nonzero(change > noise) > noise_fraction * self._pixel_count:
-            return True
-        return bool(np.count_nonzero(change > _VISIBLE_CHANGE) >= _MIN_VISIBLE_PIXELS)
+        noise = _SENSOR_NOISE if self._has_sensor_noise else _CODING_NOISE
+        noisy_count, visible_count = _count_changes(old.ravel(), new.ravel(), noise)
+        return noisy_count > noise_fraction * self._pixel_count or visible_count >= _MIN_VISIBLE_PIXELS
+
+
+@gil_kernel
+def _count_changes(old: Float32Array, new: Float32Array, noise: float) -> tuple[int, int]:
+    """Return the numbers of pixels that changed by more than `noise`, and visibly."""
+    noisy_count = visible_count = 0
+    for index in range(len(old)):
+        change = abs(new[index] - old[index])
+        noisy_count += change > np.float32(noise)
+        visible_count += change > np.float32(_VISIBLE_CHANGE)
+    return noisy_count, visible_count
 
 
 class FreezeStage(DetectorStage[FreezeDetector]):

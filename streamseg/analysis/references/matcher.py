@@ -51,6 +51,7 @@ class ReferenceMatcher:
         self._hypotheses: list[_Hypothesis] = []
         self._free_index = 0  # earlier samples belong to a finished airing
         self._start: _Start | None = None  # of the open airing
+        self._edges: tuple[FramePosition, ...] = ()
 
     def process_frame(self, frame: AnalysisFrame, skipped: Sequence[FramePosition]) -> None:
         history = self._history = self._history or FingerprintHistory(frame.position.time)
@@ -66,6 +67,11 @@ class ReferenceMatcher:
             if leader := self._find_leader():
                 self._end_airing(history, leader)
         self._history, self._hypotheses, self._free_index = None, [], 0
+
+    def take_edges(self) -> tuple[FramePosition, ...]:
+        """Return the positions of the events since the previous call."""
+        edges, self._edges = self._edges, ()
+        return edges
 
     def _advance(self, history: FingerprintHistory, time: float) -> None:
         for vectors in history.advance_to(time):
@@ -136,6 +142,7 @@ class ReferenceMatcher:
         position = history.find_position(leader.aligner.best.start, -leader.aligner.start_slack)
         name = leader.reference.name
         rival_names = {other.reference.name for other in self._hypotheses if _is_rival(other, leader)}
+        self._edges += (position,)
         self._emitter.emit(
             MatchStart,
             position,
@@ -151,6 +158,7 @@ class ReferenceMatcher:
         self._emit_end(start, start.position, fraction=0.0)
 
     def _emit_end(self, start: _Start, end: FramePosition, **fields: float) -> None:
+        self._edges += (end,)
         self._emitter.emit(
             MatchEnd,
             end,

@@ -4,8 +4,8 @@ A gradual transition is a run of frames that are black or have a high gradual-tr
 short black interval is part of one fade. Black that lasts `LONG_BLACK_SECONDS` becomes a separate shot.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise, takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +20,6 @@ from streamseg.analysis.shots.verification import (
 )
 from streamseg.analysis.stage import Boundary, FrameResults
 from streamseg.core.events import FramePosition
-from streamseg.imaging.black import is_black
-from streamseg.imaging.downscaling import FrameSample
-from streamseg.imaging.frame import AnalysisFrame
 
 LONG_BLACK_SECONDS = 2.0
 
@@ -62,37 +59,31 @@ class BoundaryDetector:
         self._newest = first
         self._frame_steps = [2, 2, 2]  # the latest intervals between samples, to predict the next one
         self._is_in_long_black = False
-        self._deferred: tuple[AnalysisFrame, FrameSample] | None = None
+        self._deferred: FrameResults | None = None
         self._detections: list[Detection] = []
 
     def iter_detections(self, batch: Sequence[FrameResults]) -> Iterator[list[Detection]]:
         """Yield the detections that each frame confirms."""
-        for results in batch:
-            yield self.push(results.frame, results.sample)
+        for index, results in enumerate(batch):
+            deferred, self._deferred, thumbnail = self._deferred, None, results.frame.thumbnail
+            if not thumbnail.is_static or thumbnail.corruption or self._is_in_long_black or results.is_black:
+                following = (
+                    later for later in islice(batch, index + 1, None) if not later.frame.thumbnail.is_static
+                )
+                if deferred:
+                    self._process_frame(deferred, ())
+                self._process_frame(results, following)
+            elif results.position.time - self._newest.time >= _STATIC_INTERVAL_SECONDS:
+                self._process_frame(results, ())
+            else:
+                self._deferred = results
+            detections, self._detections = self._detections, []
+            yield detections
 
-    def push(self, frame: AnalysisFrame, sample: FrameSample) -> list[Detection]:
-        """Process one frame, and return the detections that it confirms."""
-        deferred, self._deferred = self._deferred, None
-        if (
-            not frame.thumbnail.is_static
-            or frame.thumbnail.corruption
-            or self._is_in_long_black
-            or is_black(frame.thumbnail)
-        ):
-            if deferred:
-                self._process_frame(*deferred)
-            self._process_frame(frame, sample)
-        elif frame.position.time - self._newest.time >= _STATIC_INTERVAL_SECONDS:
-            self._process_frame(frame, sample)
-        else:
-            self._deferred = frame, sample
-        detections, self._detections = self._detections, []
-        return detections
-
-    def _process_frame(self, frame: AnalysisFrame, sample: FrameSample) -> None:
-        current, previous, self._newest = frame.position, self._newest, frame.position
+    def _process_frame(self, results: FrameResults, following: Iterable[FrameResults]) -> None:
+        current, previous, self._newest = results.position, self._newest, results.position
         self._frame_steps = [*self._frame_steps[1:], max(2, current.frame - previous.frame)]
-        self._buffer.push(frame, sample)
+        self._buffer.push(results, following)
         # After a held frame, the next one may be seconds away too, so the decision has no lookahead.
         lookahead = (
             0 if is_held(previous, current) else max(1, _CUT_DELAY_FRAMES + 1 - max(self._frame_steps))
@@ -112,7 +103,8 @@ class BoundaryDetector:
     def _detect_cuts(self, last_frame: int) -> None:
         """Test each unchecked frame up to `last_frame` for a cut immediately before it."""
         predictions = self._predictions
-        for previous, prediction in pairwise(predictions[-2 * _CUT_DELAY_FRAMES - 1 :]):
+        unchecked_count = min(self._newest.frame - self._cut_checked_frame, 2 * _CUT_DELAY_FRAMES)
+        for previous, prediction in pairwise(predictions[-unchecked_count - 1 :]):
             if self._cut_checked_frame < prediction.position.frame <= last_frame:
                 self._cut_checked_frame = prediction.position.frame
                 is_candidate = prediction.cut_probability > self._threshold or is_cut_candidate(
@@ -163,8 +155,9 @@ class BoundaryDetector:
     def _find_runs(self, end: int) -> list[tuple[int, int]]:
         """Return half-open index ranges of candidate transitions before `end`, bridging one-frame gaps."""
         runs: list[tuple[int, int]] = []
+        threshold = min(_RUN_THRESHOLD, self._threshold)
         for index, prediction in enumerate(self._predictions[:end]):
-            if prediction.gradual_probability > min(_RUN_THRESHOLD, self._threshold) or (
+            if prediction.gradual_probability > threshold or (
                 prediction.is_black and self._is_sustained_black(index)
             ):
                 runs.append((runs.pop()[0] if runs and index - runs[-1][1] <= 1 else index, index + 1))

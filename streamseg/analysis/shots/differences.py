@@ -33,8 +33,14 @@ MAX_FEATURE_LAG = 28
 
 
 @kernel
-def compare_frames(images: Float32Array, summaries: Float32Array, step: int, out: Float32Array) -> None:
-    """Write the features of the frame at `step` to `out[2:]`. `images` and `summaries` are ring buffers."""
+def compare_frames(images: Float32Array, summaries: Float32Array, first_step: int, out: Float32Array) -> None:
+    """Write the features of consecutive frames to `out[:, 2:]`. `images` and `summaries` are ring buffers."""
+    for index in range(len(out)):
+        _compare_frame(images, summaries, first_step + index, out[index])
+
+
+@gil_kernel
+def _compare_frame(images: Float32Array, summaries: Float32Array, step: int, out: Float32Array) -> None:
     current, previous = summaries[step % RING_SIZE], summaries[max(0, step - 1) % RING_SIZE]
     second_previous = summaries[max(0, step - 2) % RING_SIZE]
     for i in range(3):
@@ -198,8 +204,11 @@ def _match_blocks(
     padded = np.empty((ROW_COUNT + 2 * radius) * stride, np.float32)
     for y in range(ROW_COUNT + 2 * radius):
         source, target = reference[min(max(y - radius + dy, 0), ROW_COUNT - 1)], padded[y * stride :]
-        for x in range(stride):
-            target[x] = source[np.uint64(min(max(x - radius + dx, 0), COLUMN_COUNT - 1))]
+        first, end = max(0, radius - dx), min(stride, COLUMN_COUNT + radius - dx)
+        target[:first], target[end:stride] = source[0], source[COLUMN_COUNT - 1]
+        inner_source, inner_target = source[first - radius + dx :], target[first:end]
+        for x in range(len(inner_target)):
+            inner_target[x] = inner_source[x]
     blocks_per_row, block_count = COLUMN_COUNT // _BLOCK_SIZE, ROW_COUNT * COLUMN_COUNT // _BLOCK_SIZE**2
     costs, ncc_distances = np.full(block_count, np.inf, np.float32), np.empty(block_count, np.float32)
     match_offsets, column_sums = np.zeros(block_count, np.int64), np.empty(COLUMN_COUNT, np.float32)

@@ -6,15 +6,20 @@ Any change to the features requires retraining the model.
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from streamseg.analysis.shots.differences import FEATURE_COUNT, MAX_FEATURE_LAG, RING_SIZE, compare_frames
-from streamseg.analysis.shots.summary import COLUMN_COUNT, ROW_COUNT, SUMMARY_SIZE, summarize_frame
+from streamseg.analysis.shots.summary import COLUMN_COUNT, ROW_COUNT, SUMMARY_SIZE, summarize_frames
 from streamseg.imaging.downscaling import Float32Array
 from streamseg.imaging.frame import AnalysisFrame
-from streamseg.imaging.hog import compute_hog
+from streamseg.imaging.hog import compute_hogs
 from streamseg.imaging.letterbox import Letterbox
+from streamseg.imaging.resample import resample_images
+
+MAX_BATCH_FRAMES = 24
+"""The ring buffers hold this many steps, besides those on which a rewind depends."""
 
 
 class FeatureHistory:
@@ -25,24 +30,33 @@ class FeatureHistory:
         self._summaries = np.zeros((RING_SIZE, SUMMARY_SIZE), np.float32)
         self._letterbox = Letterbox()
 
-    def compute_features(self, step: int, frames: Sequence[AnalysisFrame]) -> Float32Array:
-        """Return the features of `frames[-1]`, which is at `step`. The other `frames` directly precede it."""
-        frame, previous = frames[-1], frames[max(0, len(frames) - 2)].position
-        # When the letterbox changes, earlier frames are cropped again so that all have the same crop.
-        for lag in range(1 if frame.letterbox == self._letterbox else min(len(frames), MAX_FEATURE_LAG + 1)):
-            self._store_frame((step - lag) % RING_SIZE, frames[-1 - lag]._replace(letterbox=frame.letterbox))
-        self._letterbox = frame.letterbox
-        out = np.empty(FEATURE_COUNT, np.float32)
-        out[0] = math.log(min(max(frame.position.frame - previous.frame, 1), 4))
-        out[1] = math.log(min(max(frame.position.time - previous.time, 0.016), 0.3))
-        compare_frames(self._images, self._summaries, step, out)
+    def compute_features(
+        self, first_step: int, frames: Sequence[AnalysisFrame], earlier: Sequence[AnalysisFrame]
+    ) -> Float32Array:
+        """Return a row for each of `frames`, which have one letterbox and directly follow `earlier`."""
+        if frames[0].letterbox != self._letterbox:  # all frames that are compared must have the same crop
+            self._letterbox = frames[0].letterbox
+            if recropped := earlier[-MAX_FEATURE_LAG:]:
+                self._store_frames(first_step - len(recropped), recropped)
+        self._store_frames(first_step, frames)
+        out = np.empty((len(frames), FEATURE_COUNT), np.float32)
+        out[:, :2] = [
+            (
+                math.log(min(max(frame.position.frame - previous.position.frame, 1), 4)),
+                math.log(min(max(frame.position.time - previous.position.time, 0.016), 0.3)),
+            )
+            for previous, frame in pairwise([earlier[-1] if earlier else frames[0], *frames])
+        ]
+        compare_frames(self._images, self._summaries, first_step, out)
         return out
 
-    def _store_frame(self, slot: int, frame: AnalysisFrame) -> None:
-        luma, chroma = (
-            frame.resample_luma(ROW_COUNT, COLUMN_COUNT),
-            frame.resample_chroma(ROW_COUNT // 4, COLUMN_COUNT // 4),
-        )
-        summarize_frame(
-            luma, chroma, compute_hog(luma, 3, 4, 4).ravel(), self._images[slot], self._summaries[slot]
+    def _store_frames(self, first_step: int, frames: Sequence[AnalysisFrame]) -> None:
+        count, (bar_rows, bar_columns) = len(frames), map(float, self._letterbox)
+        lumas = np.empty((count, ROW_COUNT, COLUMN_COUNT), np.float32)
+        chromas = np.empty((count, 2, ROW_COUNT // 4, COLUMN_COUNT // 4), np.float32)
+        resample_images(np.array([frame.thumbnail.luma for frame in frames]), bar_rows, bar_columns, lumas)
+        planes = np.concatenate([frame.thumbnail.chroma for frame in frames])
+        resample_images(planes, bar_rows / 2, bar_columns / 2, chromas.reshape(-1, *chromas.shape[2:]))
+        summarize_frames(
+            lumas, chromas, compute_hogs(lumas, 3, 4, 4), first_step, self._images, self._summaries
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamseg.core.events import Transition
 from streamseg.imaging.downscaling import Float32Array
-from streamseg.jit import gil_kernel
+from streamseg.jit import gil_kernel, kernel
 
 DILATIONS = (1, 1, 2, 4, 8, 12)
 KERNEL_SIZE = 3
@@ -45,11 +45,30 @@ class Network:
         self._weights = weights
         self._states = np.zeros((len(DILATIONS), _RING_SIZE, len(weights.entry)), np.float32)
 
-    def predict(self, step: int, features: Float32Array) -> Float32Array:
-        """Return probabilities by lag: of a cut, of a gradual transition, then of each of `GRADUAL_TYPES`."""
-        out = np.empty(OUTPUT_COUNT, np.float32)
-        _run_forward_pass(*self._weights, self._states, step, features, out)
+    def predict(self, first_step: int, features: Float32Array) -> Float32Array:
+        """Return a row for each row of `features`, with probabilities by lag.
+
+        They are those of a cut, of a gradual transition, then of each of `GRADUAL_TYPES`.
+        """
+        out = np.empty((len(features), OUTPUT_COUNT), np.float32)
+        _run_steps(*self._weights, self._states, first_step, features, out)
         return out
+
+
+@kernel
+def _run_steps(
+    input_weights: Float32Array,
+    block_weights: Float32Array,
+    output_weights: Float32Array,
+    states: Float32Array,
+    first_step: int,
+    features: Float32Array,
+    out: Float32Array,
+) -> None:
+    for row in range(len(out)):
+        _run_forward_pass(
+            input_weights, block_weights, output_weights, states, first_step + row, features[row], out[row]
+        )
 
 
 @gil_kernel

@@ -1,21 +1,26 @@
 """The latest prediction for each recent frame. Fetches skipped frames around a possible boundary."""
 
-import math
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain, groupby, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from streamseg.analysis.shots.differences import BLOCK_DISTANCE_INDEX, MAX_FEATURE_LAG
-from streamseg.analysis.shots.features import FeatureHistory
+from streamseg.analysis.shots.features import MAX_BATCH_FRAMES, FeatureHistory
 from streamseg.analysis.shots.network import CUT_LAG_COUNT, GRADUAL_LAG_COUNT, Network, load_weights
 from streamseg.analysis.shots.slides import is_slide_change
 from streamseg.analysis.shots.structure import compute_edge_similarity
+from streamseg.analysis.stage import FrameResults
 from streamseg.core.events import FramePosition
 from streamseg.imaging.black import is_black
 from streamseg.imaging.downscaling import Float32Array, FrameSample
 from streamseg.imaging.frame import AnalysisFrame
 
 _FETCH_THRESHOLD = 0.05
+_NEGLIGIBLE_PROBABILITY = 0.01
 _MIN_STEP_DISTANCE, _MIN_STEP_RATIO = 0.05, 6.0  # a step between static frames, such as two slides
 _STEP_HISTORY_COUNT, _MIN_PEAK_RATIO = 6, 2.0  # motion after a repeated frame is no step
 _MAX_STEP_SIMILARITY = 0.6  # of the edges; verification confirms a cut only well below it
@@ -42,6 +47,12 @@ class FramePrediction:
     gradual_probability: float = 0.0
 
 
+class _NetworkOutput(NamedTuple):
+    frame: AnalysisFrame
+    block_distance: float
+    probabilities: Float32Array
+
+
 class PredictionBuffer:
     """`predictions` ends with the newest frame. The caller removes final predictions from the front."""
 
@@ -49,10 +60,18 @@ class PredictionBuffer:
         self._history, self._network = FeatureHistory(), Network(load_weights())
         self._frames: list[AnalysisFrame] = []
         self._step = 0
+        self._computed: deque[_NetworkOutput] = deque()  # for the current step and the following ones
+        self._is_gradual_negligible = True
         self.predictions: list[FramePrediction] = []
 
-    def push(self, frame: AnalysisFrame, sample: FrameSample) -> None:
-        self._predict_frame(frame, sample if sample.fetch else None)
+    def push(self, results: FrameResults, following: Iterable[FrameResults] = ()) -> None:
+        """`following` are the frames that will probably be pushed next. One kernel call covers them too."""
+        frame = results.frame
+        if not self._computed or self._computed[0].frame is not frame:
+            self._compute_outputs(chain([frame], (later.frame for later in following)))
+        self._add_prediction(results.sample if results.sample.fetch else None, results.is_black)
+        if not any(prediction.gap for prediction in self.predictions[-CUT_LAG_COUNT:]):
+            return
         while lags := [
             lag for lag in range(min(CUT_LAG_COUNT, len(self.predictions) - 1)) if self._should_fetch_gap(lag)
         ]:
@@ -90,42 +109,58 @@ class PredictionBuffer:
         assert gap and gap.fetch
         if thumbnails := gap.fetch():
             letterbox = self._frames[first].letterbox
-            fetched = [
-                (AnalysisFrame(*pair, letterbox), None) for pair in zip(gap.skipped, thumbnails, strict=True)
-            ]
-            replayed = [
-                (frame, prediction.gap)
-                for frame, prediction in zip(self._frames[first:], self.predictions[first:], strict=True)
-            ]
+            frames = [AnalysisFrame(*pair, letterbox) for pair in zip(gap.skipped, thumbnails, strict=True)]
+            gaps = [None] * len(frames) + [prediction.gap for prediction in self.predictions[first:]]
+            frames += self._frames[first:]
             del self._frames[first:], self.predictions[first:]
             self._step += first
-            for frame, later_gap in fetched + replayed:
-                self._predict_frame(frame, later_gap)
+            self._computed.clear()
+            for index, (frame, later_gap) in enumerate(zip(frames, gaps, strict=True)):
+                if not self._computed:
+                    self._compute_outputs(frames[index:])
+                self._add_prediction(later_gap, is_black(frame.thumbnail))
 
-    def _predict_frame(self, frame: AnalysisFrame, gap: FrameSample | None) -> None:
+    def _compute_outputs(self, candidates: Iterable[AnalysisFrame]) -> None:
+        """Run the network from the current step, on the first `candidates` that share a letterbox."""
+        _, group = next(groupby(candidates, lambda frame: frame.letterbox))
+        frames = list(islice(group, MAX_BATCH_FRAMES))
+        features = self._history.compute_features(self._step, frames, self._frames)
+        distances = np.exp(features[:, BLOCK_DISTANCE_INDEX]).tolist()
+        outputs = self._network.predict(self._step, features)
+        self._computed = deque(map(_NetworkOutput, frames, distances, outputs, strict=True))
+
+    def _add_prediction(self, gap: FrameSample | None, is_black_frame: bool) -> None:
+        frame, block_distance, outputs = self._computed.popleft()
         self._frames.append(frame)
         del self._frames[:-_MAX_HISTORY_FRAMES]
-        features = self._history.compute_features(self._step, self._frames)
-        outputs = self._network.predict(self._step, features)
         self._step += 1
-        self.predictions.append(
+        predictions, is_static = self.predictions, frame.thumbnail.is_static
+        predictions.append(
             FramePrediction(
                 frame.position,
                 frame,
-                math.exp(features[BLOCK_DISTANCE_INDEX]),
-                is_black(frame.thumbnail),
+                block_distance,
+                is_black_frame,
                 _ZERO_TYPE_PROBABILITIES,
                 gap,
-                frame.thumbnail.is_static,
+                is_static,
             )
         )
         probabilities = outputs[: CUT_LAG_COUNT + GRADUAL_LAG_COUNT].tolist()
         for prediction, cut_probability in zip(
-            reversed(self.predictions), probabilities[:CUT_LAG_COUNT], strict=False
+            reversed(predictions), probabilities[:CUT_LAG_COUNT], strict=False
         ):
             prediction.cut_probability = cut_probability
+        gradual_probabilities = probabilities[CUT_LAG_COUNT:]
+        peak = max(gradual_probabilities)
+        was_negligible, self._is_gradual_negligible = (
+            self._is_gradual_negligible,
+            peak < _NEGLIGIBLE_PROBABILITY,
+        )
+        if was_negligible and self._is_gradual_negligible:  # as for most frames
+            return
         for lag, (prediction, gradual_probability) in enumerate(
-            zip(reversed(self.predictions), probabilities[CUT_LAG_COUNT:], strict=False)
+            zip(reversed(predictions), gradual_probabilities, strict=False)
         ):
             prediction.gradual_probability = 0.0 if prediction.is_static else gradual_probability
             if gradual_probability > 0.1:

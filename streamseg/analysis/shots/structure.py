@@ -6,7 +6,7 @@ import numpy as np
 
 from streamseg.imaging.downscaling import Float32Array
 from streamseg.imaging.frame import AnalysisFrame
-from streamseg.jit import gil_kernel
+from streamseg.jit import gil_kernel, kernel
 
 _ROW_COUNT, _COLUMN_COUNT = 48, 80
 _BLOCK_SIZE = 16
@@ -19,47 +19,64 @@ def compute_edge_similarity(first: AnalysisFrame, second: AnalysisFrame) -> floa
 
     It is about 1 for the same image, and under 0.3 for unrelated or featureless ones.
     """
-    return _correlate_edge_fields(
-        _compute_edge_field(first._replace(letterbox=second.letterbox)), _compute_edge_field(second)
+    shape = _ROW_COUNT + 1, _COLUMN_COUNT + 1
+    return _correlate_edges(
+        first._replace(letterbox=second.letterbox).resample_luma(*shape), second.resample_luma(*shape)
     )
 
 
-def _compute_edge_field(frame: AnalysisFrame) -> Float32Array:
-    """Return gradients of compressed magnitude, (2, rows, columns), with a border of `_SEARCH_RADIUS`."""
-    luma = frame.resample_luma(_ROW_COUNT + 1, _COLUMN_COUNT + 1)
-    falling, rising = luma[1:, 1:] - luma[:-1, :-1], luma[1:, :-1] - luma[:-1, 1:]
-    magnitude = np.sqrt(falling * falling + rising * rising)
-    scale = magnitude + np.float32(magnitude.mean() + _NOISE_GRADIENT)
-    field = np.zeros((2, _ROW_COUNT + 2 * _SEARCH_RADIUS, _COLUMN_COUNT + 2 * _SEARCH_RADIUS), np.float32)
-    field[:, _SEARCH_RADIUS:-_SEARCH_RADIUS, _SEARCH_RADIUS:-_SEARCH_RADIUS] = falling / scale, rising / scale
-    return field
-
-
-@gil_kernel
-def _correlate_edge_fields(first: Float32Array, second: Float32Array) -> float:
+@kernel
+def _correlate_edges(first_luma: Float32Array, second_luma: Float32Array) -> float:
+    first, second = _compute_edge_field(first_luma), _compute_edge_field(second_luma)
     product_sum, first_energy, second_energy = 0.0, 1.0, 1.0
+    best = np.empty(_COLUMN_COUNT // _BLOCK_SIZE, np.float32)
+    products = np.empty_like(best)
     for top in range(_SEARCH_RADIUS, _ROW_COUNT, _BLOCK_SIZE):
-        for left in range(_SEARCH_RADIUS, _COLUMN_COUNT, _BLOCK_SIZE):
-            best = -np.inf
-            for dy in range(-_SEARCH_RADIUS, _SEARCH_RADIUS + 1):
-                for dx in range(-_SEARCH_RADIUS, _SEARCH_RADIUS + 1):
-                    best = max(best, _multiply_blocks(first, second, top, left, dy, dx))
-            product_sum += best
-            first_energy += _multiply_blocks(first, first, top, left, 0, 0)
-            second_energy += _multiply_blocks(second, second, top, left, 0, 0)
+        best[:] = -np.inf
+        for dy in range(-_SEARCH_RADIUS, _SEARCH_RADIUS + 1):
+            for dx in range(-_SEARCH_RADIUS, _SEARCH_RADIUS + 1):
+                _multiply_blocks(first, second, top, dy, dx, products)
+                for block in range(len(best)):
+                    best[block] = max(best[block], products[block])
+        product_sum += best.sum()
+        first_energy += _multiply_blocks(first, first, top, 0, 0, products)
+        second_energy += _multiply_blocks(second, second, top, 0, 0, products)
     return product_sum / math.sqrt(first_energy * second_energy)
 
 
 @gil_kernel
-def _multiply_blocks(
-    first: Float32Array, second: Float32Array, top: int, left: int, dy: int, dx: int
-) -> float:
+def _compute_edge_field(luma: Float32Array) -> Float32Array:
+    """Return gradients of compressed magnitude, (rows, columns, 2), with a border of `_SEARCH_RADIUS`."""
+    field = np.zeros((_ROW_COUNT + 2 * _SEARCH_RADIUS, _COLUMN_COUNT + 2 * _SEARCH_RADIUS, 2), np.float32)
     total = np.float32(0)
-    for plane in range(2):
-        for y in range(top, top + _BLOCK_SIZE):
-            for x in range(left, left + _BLOCK_SIZE):
-                total += (
-                    first[plane, np.uint64(y), np.uint64(x)]
-                    * second[plane, np.uint64(y + dy), np.uint64(x + dx)]
-                )
-    return float(total)
+    for is_scaled in (False, True):
+        floor = np.float32(total / (_ROW_COUNT * _COLUMN_COUNT) + _NOISE_GRADIENT)
+        for y in range(_ROW_COUNT):
+            upper, lower, out = luma[y], luma[y + 1], field[y + _SEARCH_RADIUS, _SEARCH_RADIUS:]
+            for x in range(_COLUMN_COUNT):
+                falling, rising = lower[x + 1] - upper[x], lower[x] - upper[x + 1]
+                magnitude = np.sqrt(falling * falling + rising * rising)
+                total += magnitude
+                if is_scaled:
+                    out[x, 0], out[x, 1] = falling / (magnitude + floor), rising / (magnitude + floor)
+    return field
+
+
+@gil_kernel
+def _multiply_blocks(
+    first: Float32Array, second: Float32Array, top: int, dy: int, dx: int, out: Float32Array
+) -> float:
+    """Write the dot product of each block in the row at `top` to `out`, and return their sum."""
+    stride, block_length = 2 * first.shape[1], 2 * _BLOCK_SIZE
+    a, b = (
+        first.ravel()[top * stride + 2 * _SEARCH_RADIUS :],
+        second.ravel()[(top + dy) * stride + 2 * (_SEARCH_RADIUS + dx) :],
+    )
+    for block in range(len(out)):
+        total = np.float32(0)
+        for y in range(_BLOCK_SIZE):
+            start = np.uint64(y * stride + block * block_length)
+            for x in range(block_length):
+                total += a[start + np.uint64(x)] * b[start + np.uint64(x)]
+        out[block] = total
+    return float(out.sum())

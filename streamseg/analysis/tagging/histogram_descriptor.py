@@ -20,6 +20,7 @@ _ROWS, _COLUMNS = 9, 8  # the cells in which pixels are counted
 _DIRECTIONS, _STRENGTHS, _LEVELS, _HUES, _PATTERNS = 8, 3, 8, 12, 81
 # Where each histogram starts among a cell's counts.
 _EDGE, _LIGHT, _COLOUR, _COUNTS = 0, 24, 48, 120
+_ONE = np.float32(1)
 _FLAT = 0.05  # a smaller step between neighbours, as a fraction of the mean brightness, may be noise
 
 
@@ -61,8 +62,9 @@ def _normalize_exposure(image: NDArray[np.uint8], planes: Float32Array) -> None:
     """Brightness and two colour differences, in units of the mean brightness."""
     height, width = image.shape[:2]
     total = 0
-    for value in image.ravel():
-        total += int(value)
+    values = image.ravel()
+    for index in range(len(values)):
+        total += int(values[index])
     gain = np.float32(1 / (total / image.size + 2))
     for y in range(height):
         for x in range(width):
@@ -78,33 +80,26 @@ def _accumulate_and_downsample(
 ) -> Float32Array:
     """Distribute each pixel among nearby bins. Grey adds to no hue, or all grey images would be alike."""
     height, width = planes.shape[1:]
-    luma, pixel_weight = planes[0], 1 / ((height - 2) * (width - 2))
+    luma, pixel_weight = planes[0], np.float32(1 / ((height - 2) * (width - 2)))
+    cell_columns = np.arange(width) * _COLUMNS // width
+    # For each pixel of a row: its pattern, and its position among the directions, strengths and levels.
+    positions = np.empty((4, width - 2), np.float32)
     for y in range(1, height - 1):
+        _measure_texture(luma[y - 1, 1:], luma[y], luma[y + 1, 1:], positions)
+        first_cell = (y * _ROWS // height) * _COLUMNS
         for x in range(1, width - 1):
-            cell = (y * _ROWS // height) * _COLUMNS + x * _COLUMNS // width
-            center, pattern = luma[y, x], 0
-            for neighbour in (luma[y - 1, x], luma[y, x - 1], luma[y + 1, x], luma[y, x + 1]):
-                pattern = 3 * pattern + (neighbour > center - _FLAT) + (neighbour > center + _FLAT)
-            patterns[pattern] += pixel_weight
-
-            dx, dy = luma[y, x + 1] - luma[y, x - 1], luma[y + 1, x] - luma[y - 1, x]
-            slope = np.sqrt(dx * dx + dy * dy)
-            # A cheap monotonic approximation of the angle.
-            pseudo_angle = (dx if dy >= 0 else -dx) / (abs(dx) + abs(dy) + 1e-6)
-            direction, direction_fraction = _split_fraction((1 - pseudo_angle) * _DIRECTIONS / 2)
-            strength, strength_fraction = _split_fraction(
-                min(2.6 * slope / (slope + 0.22), _STRENGTHS - 1.001)
-            )
-            level, level_fraction = _split_fraction(
-                min(max(12 * center / (center + 1.2) - 1.5, 0), _LEVELS - 1.001)
-            )
+            counts, center = cells[np.uint32(first_cell + cell_columns[x])], luma[y, x]
+            patterns[np.uint32(positions[0, x - 1])] += pixel_weight
+            direction, direction_fraction = _split_fraction(positions[1, x - 1])
+            strength, strength_fraction = _split_fraction(positions[2, x - 1])
+            level, level_fraction = _split_fraction(positions[3, x - 1])
             for i in range(2):
-                weight = pixel_weight * (strength_fraction if i else 1 - strength_fraction)
+                weight = pixel_weight * (strength_fraction if i else _ONE - strength_fraction)
                 for j in range(2):
-                    edge = _EDGE + (strength + i) * _DIRECTIONS + (direction + j) % _DIRECTIONS
-                    cells[cell, edge] += weight * (direction_fraction if j else 1 - direction_fraction)
-                    light = _LIGHT + (level + j) * _STRENGTHS + strength + i
-                    cells[cell, light] += weight * (level_fraction if j else 1 - level_fraction)
+                    edge = np.uint32(_EDGE + (strength + i) * _DIRECTIONS + (direction + j) % _DIRECTIONS)
+                    counts[edge] += weight * (direction_fraction if j else _ONE - direction_fraction)
+                    light = np.uint32(_LIGHT + (level + j) * _STRENGTHS + strength + i)
+                    counts[light] += weight * (level_fraction if j else _ONE - level_fraction)
             if not with_colour:
                 continue
 
@@ -119,8 +114,8 @@ def _accumulate_and_downsample(
                         tone_fraction if j else 1 - tone_fraction
                     )
                     colour = _COLOUR + 6 * ((hue + i) % _HUES) + 2 * (tone + j)
-                    cells[cell, colour] += pixel_weight * weight * coloured * (1 - vivid)
-                    cells[cell, colour + 1] += pixel_weight * weight * coloured * vivid
+                    counts[colour] += pixel_weight * weight * coloured * (1 - vivid)
+                    counts[colour + 1] += pixel_weight * weight * coloured * vivid
 
     half = np.empty((3, height // 2, width // 2), np.float32)
     for c in range(3):
@@ -133,7 +128,25 @@ def _accumulate_and_downsample(
 
 @gil_kernel
 def _split_fraction(value: float) -> tuple[int, float]:
-    return int(value), value - int(value)
+    return int(value), np.float32(value - np.trunc(value))  # type: ignore[return-value]
+
+
+@gil_kernel
+def _measure_texture(above: Float32Array, row: Float32Array, below: Float32Array, out: Float32Array) -> None:
+    """`above` and `below` start at the second pixel. The loop is vectorised only in float32."""
+    f32, flat = np.float32, np.float32(_FLAT)
+    for x in range(out.shape[1]):
+        center, pattern = row[x + 1], f32(0)
+        for neighbour in (above[x], row[x], below[x], row[x + 2]):
+            pattern = f32(3) * pattern + f32(neighbour > center - flat) + f32(neighbour > center + flat)
+        dx, dy = row[x + 2] - row[x], below[x] - above[x]
+        slope = np.sqrt(dx * dx + dy * dy)
+        # A cheap monotonic approximation of the angle.
+        pseudo_angle = (dx if dy >= 0 else -dx) / (abs(dx) + abs(dy) + f32(1e-6))
+        out[0, x] = pattern
+        out[1, x] = (_ONE - pseudo_angle) * f32(_DIRECTIONS / 2)
+        out[2, x] = min(f32(2.6) * slope / (slope + f32(0.22)), f32(_STRENGTHS - 1.001))
+        out[3, x] = min(max(f32(12) * center / (center + f32(1.2)) - f32(1.5), f32(0)), f32(_LEVELS - 1.001))
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamseg.algorithms.quantization import convert_to_float32, quantize_vector
 from streamseg.analysis.tagging.metric import SequenceMetric
 from streamseg.core.tags import Tag, TagStore
 from streamseg.imaging.downscaling import Float32Array
@@ -37,10 +38,10 @@ class _MeanTable:
             self._factors = np.vstack([self._factors, np.full((extra_count, 2), (0, np.inf), np.float32)])
             self._owners += [None] * extra_count
             self._free_rows = list(reversed(range(old_count, old_count + extra_count)))
-        row, mean = self._free_rows.pop(), prototype.astype(np.float32).mean(axis=0)
-        step = float(np.abs(mean).max()) / 127 or 1.0
-        self._codes[row] = codes = np.rint(mean / step)
-        self._factors[row], self._owners[row] = (step, step * step * (codes @ codes)), (tag_id, prototype)
+        row = self._free_rows.pop()
+        self._codes[row], step = quantize_vector(convert_to_float32(prototype).mean(axis=0))
+        decoded = step * self._codes[row]
+        self._factors[row], self._owners[row] = (step, decoded @ decoded), (tag_id, prototype)
         return row
 
     def remove(self, row: int) -> None:

@@ -1,13 +1,16 @@
 """The distance between two shots' feature sequences."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamseg.algorithms.matching import compute_distance_matrix
+from streamseg.algorithms.quantization import convert_to_float32
 from streamseg.core.plugins import Descriptor
 from streamseg.imaging.downscaling import Float32Array
+from streamseg.jit import kernel
 
 _MOTION_WEIGHT = 0.3
 _MAX_GAIN = 1.5
@@ -19,13 +22,27 @@ def shrink_to_mean(sequences: Float32Array, *, rescale: bool = True) -> Float32A
     With `rescale`, the mean gets the norm of the vectors. Otherwise that of a shot with much motion lies
     towards the origin, near to every other.
     """
-    sequences = np.asarray(sequences, np.float32)
-    means = sequences.mean(axis=-2, keepdims=True)
-    vector_norms = np.linalg.norm(sequences, axis=-1, keepdims=True).mean(axis=-2, keepdims=True)
-    gains = vector_norms / np.maximum(
-        np.linalg.norm(means, axis=-1, keepdims=True), vector_norms / _MAX_GAIN + 1e-20
-    )
-    return np.asarray((gains if rescale else 1) * means + _MOTION_WEIGHT * (sequences - means), np.float32)
+    out = np.array(sequences, np.float32, order="C")
+    _shrink_in_place(out.reshape(-1, *out.shape[-2:]), rescale)
+    return out
+
+
+@kernel
+def _shrink_in_place(sequences: Float32Array, rescale: bool) -> None:
+    _, length, width = sequences.shape
+    for sequence in sequences:
+        mean, vector_norm = np.zeros(width, np.float32), 0.0
+        for vector in sequence:
+            square_sum = np.float32(0)
+            for index in range(width):
+                mean[index] += vector[index] / np.float32(length)
+                square_sum += vector[index] * vector[index]
+            vector_norm += math.sqrt(square_sum) / length
+        mean_norm = math.sqrt((mean * mean).sum())
+        gain = vector_norm / max(mean_norm, vector_norm / _MAX_GAIN + 1e-20) if rescale else 1.0
+        for vector in sequence:
+            for index in range(width):
+                vector[index] = gain * mean[index] + _MOTION_WEIGHT * (vector[index] - mean[index])
 
 
 class SequenceMetric(NamedTuple):
@@ -54,7 +71,7 @@ class SequenceMetric(NamedTuple):
         for stored_width in {sequence.shape[1] for sequence in sequences}:
             width = min(stored_width, query.shape[1])
             rows = [row for row, sequence in enumerate(sequences) if sequence.shape[1] == stored_width]
-            stack = np.array([sequences[row][:, :width] for row in rows], np.float32)
+            stack = convert_to_float32(np.array([sequences[row][:, :width] for row in rows]))
             source = query if unmasked is None or width == query.shape[1] else unmasked
             prefix = np.array(source[None, :, :width], np.float32, order="C")
             distances[rows] = (

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamseg.imaging.downscaling import Float32Array
-from streamseg.jit import gil_kernel
+from streamseg.jit import gil_kernel, kernel
 
 WEIGHTS = Path(__file__).with_name("setup_network.npz")
 CONVOLUTIONS = ((4, 2, 24), (3, 2, 48), (3, 1, 48), (3, 2, 96), (3, 1, 96))
@@ -28,33 +28,59 @@ def _load_weights() -> dict[str, Float32Array]:
 def embed_image(image: NDArray[np.uint8]) -> Float32Array:
     """Return the unit vector of a (36, 64, 3) RGB image."""
     weights = _load_weights()
-    levels = np.log(
-        np.arange(256, dtype=np.float32) / np.float32(image.mean() + EXPOSURE_OFFSET) + LOG_OFFSET
-    )
-    activations = levels.take(image)
+    activations = _normalize_levels(np.require(image, np.uint8, ("C", "W")))
     for layer, (size, stride, _) in enumerate(CONVOLUTIONS):
-        rows, columns = ((length + 2 - size) // stride + 1 for length in activations.shape[:2])
-        patches = np.zeros((rows, columns, size * size * activations.shape[2]), np.float32)
-        _extract_patches(activations, size, stride, patches)
-        outputs = patches.reshape(rows * columns, -1) @ weights[f"kernel{layer}"]
-        outputs += weights[f"bias{layer}"]
-        activations = np.maximum(outputs, 0, out=outputs).reshape(rows, columns, -1)
+        patches = _extract_patches(activations, size, stride)
+        outputs = patches.reshape(-1, patches.shape[2]) @ weights[f"kernel{layer}"]
+        _apply_bias_and_relu(outputs, weights[f"bias{layer}"])
+        activations = outputs.reshape(*patches.shape[:2], -1)
     pooled = weights["pooling"] @ activations.reshape(-1, activations.shape[2])
     vector = (np.sqrt(pooled.T.ravel()) - weights["center"]) @ weights["projection"]
     return np.asarray(vector / np.linalg.norm(vector), np.float32)
 
 
 @gil_kernel
-def _extract_patches(activations: Float32Array, size: int, stride: int, patches: Float32Array) -> None:
-    """im2col: copy the inputs of each output pixel into the zero-filled `patches`."""
+def _normalize_levels(image: NDArray[np.uint8]) -> Float32Array:
+    """The logarithm of each value, relative to the image's mean."""
+    values, total = image.ravel(), 0
+    for index in range(len(values)):
+        total += int(values[index])
+    levels = np.log(np.arange(256) / (total / len(values) + EXPOSURE_OFFSET) + LOG_OFFSET).astype(np.float32)
+    out = np.empty(len(values), np.float32)
+    for index in range(len(values)):
+        out[index] = levels[values[index]]
+    return out.reshape(image.shape)
+
+
+@kernel
+def _extract_patches(activations: Float32Array, size: int, stride: int) -> Float32Array:
+    """im2col: return the inputs of each output pixel, as (rows, columns, inputs)."""
     height, width, channels = activations.shape
-    lines = activations.reshape(height, width * channels)
-    for row in range(patches.shape[0]):
-        for column in range(patches.shape[1]):
-            top, left = row * stride - 1, column * stride - 1
-            first, end = max(left, 0), min(left + size, width)
-            for y in range(max(top, 0), min(top + size, height)):
-                source = lines[y, first * channels : end * channels]
-                target = patches[row, column, ((y - top) * size + first - left) * channels :]
-                for index in range(len(source)):
-                    target[index] = source[index]
+    line_length, patch_length = (width + 2) * channels, size * channels
+    padded, pixels = np.zeros((height + 2) * line_length, np.float32), activations.ravel()
+    for y in range(height):
+        _copy_values(pixels, y * width * channels, padded, (y + 1) * line_length + channels, width * channels)
+    rows, columns = (height + 2 - size) // stride + 1, (width + 2 - size) // stride + 1
+    patches, offset = np.empty(rows * columns * size * patch_length, np.float32), 0
+    for row in range(rows):
+        for column in range(columns):
+            for y in range(row * stride, row * stride + size):
+                _copy_values(
+                    padded, y * line_length + column * stride * channels, patches, offset, patch_length
+                )
+                offset += patch_length
+    return patches.reshape(rows, columns, -1)
+
+
+@gil_kernel
+def _copy_values(source: Float32Array, start: int, target: Float32Array, offset: int, count: int) -> None:
+    """Unsigned indices spare the test for negative ones, so that the loop is vectorised."""
+    for index in range(count):
+        target[np.uint64(offset + index)] = source[np.uint64(start + index)]
+
+
+@gil_kernel
+def _apply_bias_and_relu(outputs: Float32Array, bias: Float32Array) -> None:
+    for row in range(outputs.shape[0]):
+        for channel in range(outputs.shape[1]):
+            outputs[row, channel] = max(outputs[row, channel] + bias[channel], np.float32(0))
