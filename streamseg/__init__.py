@@ -16,7 +16,7 @@ lazy from streamseg.core.settings import Settings
 lazy from streamseg.core.state import StreamState
 lazy from streamseg.core.text_model import Classification, TextModel
 lazy from streamseg.errors import InputError, SourceError, StreamsegError, UsageError
-lazy from streamseg.storage.codebook import read_codebook
+lazy from streamseg.storage.tags.codebook import read_codebook
 lazy from streamseg.transport.publisher import Publisher
 lazy from streamseg.transport.subscription import Subscription, subscribe
 lazy from streamseg.workflows.analyze import analyze

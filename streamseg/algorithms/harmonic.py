@@ -146,10 +146,10 @@ class CentroidFitter:
         ]
         # A single noisy sequence is farther from its cluster than any mean, so average its neighbours.
         seed_distances = compute_distance_matrix(self.sequences, seed).ravel()
-        neighbours = seed_distances.argsort(kind="stable")[:_SEED_SIZE]
+        neighbors = seed_distances.argsort(kind="stable")[:_SEED_SIZE]
         weights = np.zeros(len(min_distances))
         # Exclude neighbours that are much closer to an existing centroid.
-        weights[neighbours] = seed_distances[neighbours] <= np.sqrt(2) * min_distances[neighbours]
+        weights[neighbors] = seed_distances[neighbors] <= np.sqrt(2) * min_distances[neighbors]
         seed = self._compute_barycenter(weights, seed[0])[None]
         distances = np.hstack([fit.distances, compute_distance_matrix(self.sequences, seed)])
         return FitState(np.concatenate([fit.centroids, seed]), distances, 0)

@@ -95,7 +95,7 @@ class RollingSegment:
         self._count += 1
         self._duration += float(weight)
         if self._count == len(self._weights):
-            self._merge_shortest_neighbours()
+            self._merge_shortest_neighbors()
 
     def reduced(self, regions: int) -> NDArray[np.float32]:
         """Return the means of `regions` parts of equal duration, as (regions, D) float32."""
@@ -105,7 +105,7 @@ class RollingSegment:
             compute_region_means(self._means[: self._count], regions, self._weights[: self._count])
         )
 
-    def _merge_shortest_neighbours(self) -> None:
+    def _merge_shortest_neighbors(self) -> None:
         means, weights = self._means, self._weights
         first = int((weights[:-1] + weights[1:]).argmin())
         second = first + 1

@@ -8,10 +8,11 @@ from streamseg.analysis.detectors.bars import BarsStage
 from streamseg.analysis.detectors.freeze import FreezeDetector, FreezeStage
 from streamseg.analysis.detectors.registry import create_detectors
 from streamseg.analysis.detectors.stage import DetectorStage
+from streamseg.analysis.detectors.tampering_state import STATE_NAME
 from streamseg.analysis.emitter import EventEmitter
 from streamseg.analysis.jobs import INLINE_RUNNER, JobRunner
 from streamseg.analysis.labelling.models import load_classifier, load_text_model
-from streamseg.analysis.periodic_snapshots import PeriodicSnapshotStage
+from streamseg.analysis.periodic_thumbnails import PeriodicThumbnailStage
 from streamseg.analysis.shots.stage import BoundaryStage
 from streamseg.analysis.snapshots import REFERENCE_STATE_NAME, SnapshotRecorder
 from streamseg.analysis.stage import Stage
@@ -27,7 +28,6 @@ from streamseg.core.changes import DetectorState
 from streamseg.core.settings import AnalysisSettings
 from streamseg.core.state import StreamState
 from streamseg.core.tags import Codebook, Tag, TagStore
-from streamseg.core.tampering_state import STATE_NAME
 from streamseg.imaging.downscaling import HEIGHT, WIDTH, Float32Array
 from streamseg.imaging.frame import AnalysisFrame
 from streamseg.imaging.jpeg import encode_jpeg
@@ -95,7 +95,7 @@ class StageAssembly:
             classifier = load_classifier(self._text_model, settings, "shot")
             self.stages.append(ShotLabelStage(emitter, self._create_requests(), classifier))
         if context.stores_snapshots and context.is_live:
-            self.stages.append(PeriodicSnapshotStage(emitter, _encode_thumbnail))
+            self.stages.append(PeriodicThumbnailStage(emitter, _encode_thumbnail))
         self.stages.append(self.windows)
 
     def _iter_detector_stages(self) -> Iterator[Stage]:
@@ -162,7 +162,7 @@ class StageAssembly:
             self._emitter,
             context.runner,
             strategy,
-            self._create_clusterer(*strategy.label_prefixes, strategy.label_metric),
+            self._create_clusterer(*strategy.cluster_id_prefixes, strategy.cluster_metric),
             self._settings.window,
             self._encode_thumbnail,
             min_margin=boundary_latency,
@@ -197,7 +197,7 @@ class StageAssembly:
     def _record_example(self, sequence: Float32Array, frame: AnalysisFrame) -> None:
         thumbnail = self._encode_thumbnail(frame)
         self._emitter.record_change(
-            Tag(id=EXAMPLE_ID, centroid=sequence, members=[sequence], thumbnail=thumbnail)
+            Tag(id=EXAMPLE_ID, centroid=sequence, centroids=[sequence], thumbnail=thumbnail)
         )
 
 

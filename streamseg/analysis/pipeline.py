@@ -12,8 +12,8 @@ from streamseg.analysis.push_timeline import DEFAULT_FRAME_PERIOD
 from streamseg.analysis.stage import FrameResults, Results
 from streamseg.core.detector import ConditionChange
 from streamseg.core.events import Event, FramePosition
-from streamseg.core.notices import Notice, SourceEvent
 from streamseg.core.settings import AnalysisSettings
+from streamseg.core.source_signals import SourceEvent, SourceSignal
 from streamseg.core.sources import validate_stream_name
 from streamseg.core.state import StreamState
 from streamseg.core.tags import StoredChange, TagStore
@@ -108,14 +108,14 @@ class AnalysisPipeline:
             stage.interrupt(end)
         return self._emitter.take_events()
 
-    def emit_notices(self, notices: Iterable[Notice]) -> list[Event]:
+    def emit_signals(self, signals: Iterable[SourceSignal]) -> list[Event]:
         """Report what the source found outside any frame, such as an outage."""
-        for notice in notices:
-            if isinstance(notice, SourceEvent):
-                self._emitter.seen_frame = max(self._emitter.seen_frame, notice.position.frame)
-                self._emitter.emit(notice.event_type, notice.position, **notice.fields)
+        for signal in signals:
+            if isinstance(signal, SourceEvent):
+                self._emitter.seen_frame = max(self._emitter.seen_frame, signal.position.frame)
+                self._emitter.emit(signal.event_type, signal.position, **signal.fields)
             else:
-                self._assembly.conditions.apply_change(notice)
+                self._assembly.conditions.apply_change(signal)
         return self._emitter.take_events()
 
     def accept_view(self) -> list[Event]:
@@ -123,7 +123,7 @@ class AnalysisPipeline:
         if not self._assembly.tampering:
             raise UsageError(f"the stream {self._emitter.stream} does not have the camera profile")
         self._assembly.tampering.accept_view(results := Results(self._newest or START_POSITION))
-        return self.emit_notices(results.conditions)
+        return self.emit_signals(results.conditions)
 
     def get_tag_store(self, prefix: str) -> TagStore | None:
         """Return the learned tags whose ids start with `prefix`. Call `schedule_rematch` after an edit."""
@@ -139,18 +139,18 @@ class AnalysisPipeline:
         self._emitter.timecode_format = TimecodeFormat.from_rate(Fraction(frame_rate), first)
 
     def _create_results(self, sample: FrameSample) -> FrameResults:
-        position, thumbnail = sample.position, sample.thumbnail
+        position, image = sample.position, sample.image
         self._advance_to(position)
-        if thumbnail.detail:
-            thumbnail = thumbnail._replace(detail=None)
-        frame = AnalysisFrame(position, thumbnail, self._letterbox.update(thumbnail.luma, position.time))
-        results = FrameResults(position, frame=frame, sample=sample, is_black=is_black(thumbnail))
-        for notice in sample.notices:
-            if isinstance(notice, ConditionChange):
-                results.conditions += (notice,)
+        if image.detail:
+            image = image._replace(detail=None)
+        frame = AnalysisFrame(position, image, self._letterbox.update(image.luma, position.time))
+        results = FrameResults(position, frame=frame, sample=sample, is_black=is_black(image))
+        for signal in sample.signals:
+            if isinstance(signal, ConditionChange):
+                results.conditions += (signal,)
             else:
                 self._emitter.seen_frame = position.frame
-                self._emitter.emit(notice.event_type, notice.position, **notice.fields)
+                self._emitter.emit(signal.event_type, signal.position, **signal.fields)
         return results
 
     def _advance_to(self, position: FramePosition) -> None:

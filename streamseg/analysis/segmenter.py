@@ -16,8 +16,8 @@ from streamseg.analysis.jobs import JobRunner
 from streamseg.analysis.pipeline import AnalysisPipeline
 from streamseg.analysis.push_timeline import PushTimeline
 from streamseg.core.events import Event, FramePosition, StreamDiscontinuity
-from streamseg.core.notices import SourceEvent
 from streamseg.core.settings import SOURCE_SETTING_NAMES, AnalysisSettings
+from streamseg.core.source_signals import SourceEvent
 from streamseg.core.tags import Codebook
 from streamseg.core.timeline import PtsFormat
 from streamseg.errors import InputError
@@ -25,12 +25,12 @@ from streamseg.imaging.downscaling import (
     HEIGHT,
     MAX_FRAME_PIXELS,
     WIDTH,
+    AnalysisImage,
     Downscaler,
     FrameSample,
-    Thumbnail,
     infer_array_format,
 )
-from streamseg.imaging.orientation import Orientation, mirror_thumbnail, read_frame_orientation
+from streamseg.imaging.orientation import Orientation, mirror_image, read_frame_orientation
 from streamseg.imaging.source_frame import SourceFrame
 
 
@@ -108,7 +108,7 @@ class Segmenter:
             raise InputError(f"a frame's time must be finite, not {time}")
         if index is not None and index < self.end.frame:
             raise InputError(f"frame numbers must increase: {index} follows {self.end.frame - 1}")
-        thumbnail = downscale()
+        image = downscale()
         position, jump = self._timeline.assign_position(
             None if time is None else float(time), index, _get_duration(frame)
         )
@@ -117,27 +117,29 @@ class Segmenter:
             self._pipeline.pts_format = (
                 PtsFormat(Fraction(time_base.numerator, time_base.denominator)) if time_base else None
             )
-        notices: tuple[SourceEvent, ...] = ()
+        signals: tuple[SourceEvent, ...] = ()
         if jump:
             fields = {"previous_pts": self._previous_pts, "jump": round(jump, 6)}
-            notices = (SourceEvent(StreamDiscontinuity, position, fields),)
+            signals = (SourceEvent(StreamDiscontinuity, position, fields),)
         request, self._previous_pts = self._detail_request, position.pts
         if request and (detail_index := int(position.time / request.interval)) != self._detail_index:
             self._detail_index = detail_index
-            thumbnail = thumbnail._replace(detail=downscale(size=(request.width, request.height)))
+            image = image._replace(detail=downscale(size=(request.width, request.height)))
         source_frame, source_request = None, self._source_request
         if (
             source_request
             and (source_index := int(position.time / source_request.interval)) != self._source_index
         ):
             self._source_index, source_frame = source_index, _create_source_frame(frame, format)
-        sample = FrameSample(position, thumbnail, source_frame=source_frame, notices=notices)
+        sample = FrameSample(position, image, source_frame=source_frame, signals=signals)
         return self._pipeline.process_batch([sample])
 
-    def _downscale_upright(self, frame: av.VideoFrame, size: tuple[int, int] = (WIDTH, HEIGHT)) -> Thumbnail:
+    def _downscale_upright(
+        self, frame: av.VideoFrame, size: tuple[int, int] = (WIDTH, HEIGHT)
+    ) -> AnalysisImage:
         rotation, is_mirrored = read_frame_orientation(frame) or Orientation()
-        thumbnail = self._downscaler.downscale_frame(frame, rotation, size)
-        return mirror_thumbnail(thumbnail) if is_mirrored else thumbnail
+        image = self._downscaler.downscale_frame(frame, rotation, size)
+        return mirror_image(image) if is_mirrored else image
 
     def flush(self) -> list[Event]:
         """Close the open conditions, shot and window. A frame pushed afterwards begins a `resume` shot."""

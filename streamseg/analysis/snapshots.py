@@ -38,7 +38,7 @@ class SnapshotRecorder:
     def observe_frame(self, frame: AnalysisFrame, source_frame: SourceFrame | None) -> None:
         """Call it for each frame, before its changes. Without `source_frame`, the previous one is used."""
         # Black is reported after a look-ahead, by which time it may have ended.
-        was_black, self._was_black = self._was_black, is_black(frame.thumbnail)
+        was_black, self._was_black = self._was_black, is_black(frame.image)
         if not source_frame and (not self._frame or self._was_black != was_black):
             source_frame = SourceFrame.from_rgb(frame.to_rgb(WIDTH, HEIGHT))
         self._frame, self._time = source_frame or self._frame, frame.position.time

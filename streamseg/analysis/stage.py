@@ -83,8 +83,8 @@ class FrameResults(Results):
 
     @property
     def detailed_frame(self) -> AnalysisFrame:
-        thumbnail = self.sample.thumbnail
-        return self.frame._replace(thumbnail=thumbnail) if thumbnail.detail else self.frame
+        image = self.sample.image
+        return self.frame._replace(image=image) if image.detail else self.frame
 
 
 class Stage(Protocol):

@@ -7,8 +7,8 @@ import click
 
 from streamseg.cli.events import state_option
 from streamseg.errors import UsageError
-lazy from streamseg.core.tampering_state import AcceptView
-lazy from streamseg.storage.database import get_default_state_directory
+lazy from streamseg.core.tag_edits import AcceptView
+lazy from streamseg.storage.journal.database import get_default_state_directory
 lazy from streamseg.workflows.edit_tags import edit_state
 
 

@@ -12,9 +12,9 @@ from streamseg.cli.options import add_filter_options, json_option
 lazy from streamseg.cli.time_range import parse_time_range
 lazy from streamseg.outputs.console import ConsoleOutput
 lazy from streamseg.outputs.json_lines import JsonLinesOutput
-lazy from streamseg.storage.database import get_default_state_directory, open_read_only
-lazy from streamseg.storage.event_range import TimeRange
-lazy from streamseg.storage.event_search import search_events
+lazy from streamseg.storage.journal.database import get_default_state_directory, open_read_only
+lazy from streamseg.storage.journal.event_range import TimeRange
+lazy from streamseg.storage.journal.event_search import search_events
 
 state_option = click.option(
     "--state",

@@ -8,8 +8,8 @@ import click
 from streamseg.cli.options import build_settings, descriptor_option, profile_option, tag_radius_option
 from streamseg.errors import UsageError
 lazy from streamseg.outputs.tag_lists import print_tags
-lazy from streamseg.storage.codebook import read_codebook, write_codebook
 lazy from streamseg.storage.files import require_writable
+lazy from streamseg.storage.tags.codebook import read_codebook, write_codebook
 lazy from streamseg.workflows.learn import learn_codebook
 
 

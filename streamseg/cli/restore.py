@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from streamseg.cli.events import state_option
-lazy from streamseg.storage.backup import restore_backup
-lazy from streamseg.storage.database import get_default_state_directory
+lazy from streamseg.storage.journal.backup import restore_backup
+lazy from streamseg.storage.journal.database import get_default_state_directory
 
 
 @click.command()

@@ -21,10 +21,10 @@ lazy from streamseg.core.timecode import format_clock_time
 lazy from streamseg.outputs.exports.search_results import SUFFIXES, render_results
 lazy from streamseg.retrieval.by_example import search_shots
 lazy from streamseg.retrieval.by_text import normalize_query_text, search_text
-lazy from streamseg.storage.database import open_read_only
-lazy from streamseg.storage.embedding_store import EmbeddingStore
+lazy from streamseg.storage.archive.embedding_store import EmbeddingStore
+lazy from streamseg.storage.archive.shot_stores import ShotFilter, list_state_directories, open_shot_stores
 lazy from streamseg.storage.files import write_atomically
-lazy from streamseg.storage.shot_stores import ShotFilter, list_state_directories, open_shot_stores
+lazy from streamseg.storage.journal.database import open_read_only
 lazy from streamseg.workflows.export import validate_output_paths
 lazy from streamseg.workflows.search import describe_clip
 

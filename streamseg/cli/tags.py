@@ -13,10 +13,10 @@ lazy from streamseg.core.tag_edits import DeleteTag, MergeTag, MoveShot, RenameT
 lazy from streamseg.core.tag_summaries import select_largest_tags
 lazy from streamseg.core.tags import normalize_tag_name
 lazy from streamseg.outputs.tag_lists import print_tag_summaries, render_contact_sheet
-lazy from streamseg.storage.database import get_default_state_directory, open_read_only
 lazy from streamseg.storage.files import write_atomically
-lazy from streamseg.storage.library import list_tag_summaries, read_thumbnails, resolve_tag_id
-lazy from streamseg.storage.queries import read_stream_states
+lazy from streamseg.storage.journal.database import get_default_state_directory, open_read_only
+lazy from streamseg.storage.tags.library import list_tag_summaries, read_thumbnails, resolve_tag_id
+lazy from streamseg.storage.tags.queries import read_stream_states
 lazy from streamseg.workflows.edit_tags import edit_codebook, edit_state
 
 _MAX_SHEET_TAG_COUNT = 400  # a row for each is near the maximum height of a JPEG

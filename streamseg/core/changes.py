@@ -33,7 +33,7 @@ class Snapshot(msgspec.Struct, frozen=True, gc=False):
     jpeg: bytes
 
 
-class PeriodicSnapshot(msgspec.Struct, frozen=True, gc=False):
+class PeriodicThumbnail(msgspec.Struct, frozen=True, gc=False):
     """A thumbnail of a live stream's frame, for the timeline of a long shot."""
 
     frame: int

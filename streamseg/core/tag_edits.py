@@ -2,7 +2,9 @@
 
 import msgspec
 
-from streamseg.core.tampering_state import AcceptView
+
+class AcceptView(msgspec.Struct, frozen=True, tag=True):
+    """Makes a camera's current view its reference view."""
 
 
 class RenameTag(msgspec.Struct, frozen=True, tag=True):

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamseg.core.changes import DetectorState, Embedding, PeriodicSnapshot, Snapshot
+from streamseg.core.changes import DetectorState, Embedding, PeriodicThumbnail, Snapshot
 from streamseg.core.events import Event, TagDelete, TagMerge, TagName, TagUnmerge
 from streamseg.core.text import normalize_line
 from streamseg.core.timecode import TimecodeFormat
@@ -31,12 +31,12 @@ class Tag(msgspec.Struct, frozen=True, kw_only=True, eq=False, gc=False):
     id: str
     name: str | None = None
     centroid: np.ndarray
-    members: list[np.ndarray]
+    centroids: list[np.ndarray] = msgspec.field(name="members")
     """Its prototypes, against which shots are matched, or the examples that taught it."""
     anchor_count: int = 1
     """The first so many members are never replaced, and a shot that joins must be near one of them."""
     negatives: list[np.ndarray] = []
-    """Sequences that must not get this tag, in the same form as `members`."""
+    """Sequences that must not get this tag, in the same form as `centroids`."""
     count: int = 1
     air_seconds: float = 0.0
     """The total duration of its shots."""
@@ -50,7 +50,7 @@ class Tag(msgspec.Struct, frozen=True, kw_only=True, eq=False, gc=False):
     """The merged tag whose name it inherited."""
     is_pinned: bool = False
     """A user moved a shot to it, or undid its merge."""
-    seen: int = 0
+    last_use_index: int = msgspec.field(default=0, name="seen")
     """The value of a counter of all tag uses at its last use, for eviction."""
     thumbnail: bytes = msgspec.field(default=b"", name="picture")
     """A JPEG."""
@@ -105,7 +105,7 @@ class ShotMove(msgspec.Struct, frozen=True):
 
 
 TagChange = Tag | TagRemoval | ShotRecord | ShotMove
-StoredChange = TagChange | DetectorState | Snapshot | PeriodicSnapshot | Embedding
+StoredChange = TagChange | DetectorState | Snapshot | PeriodicThumbnail | Embedding
 
 
 class PendingEvent(NamedTuple):
@@ -251,7 +251,7 @@ class TagStore(dict[str, Tag]):
 
     def _anchor_members(self, id: str) -> None:
         for tag in self.list_group(id):
-            self.put(replace(tag, anchor_count=len(tag.members)))
+            self.put(replace(tag, anchor_count=len(tag.centroids)))
 
     def _insert(self, tag: Tag) -> None:
         self[tag.id] = tag

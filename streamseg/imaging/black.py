@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from streamseg.imaging.downscaling import Float32Array, Thumbnail
+from streamseg.imaging.downscaling import AnalysisImage, Float32Array
 from streamseg.jit import gil_kernel
 
 _MAX_MEAN_LUMA = 20.0  # above 16, the level of black in a limited-range stream flagged as full range
 _MAX_DEVIATION = 4.0
 
 
-def is_black(thumbnail: Thumbnail) -> bool:
-    return _is_black(thumbnail.luma)
+def is_black(image: AnalysisImage) -> bool:
+    return _is_black(image.luma)
 
 
 @gil_kernel

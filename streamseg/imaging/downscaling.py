@@ -1,4 +1,4 @@
-"""The thumbnail that every analysis stage reads, and the downscaling of frames to it."""
+"""The image that every analysis stage reads, and the downscaling of frames to it."""
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
@@ -11,7 +11,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 from numpy.typing import NDArray
 
 from streamseg.core.events import FramePosition
-from streamseg.core.notices import Notice
+from streamseg.core.source_signals import SourceSignal
 from streamseg.errors import InputError
 from streamseg.jit import kernel
 lazy from streamseg.imaging.source_frame import SourceFrame
@@ -35,7 +35,7 @@ class Corruption(IntEnum):
     """The frame's packet, or the preceding one, was lost or corrupt."""
 
 
-class Thumbnail(NamedTuple):
+class AnalysisImage(NamedTuple):
     """A frame downscaled to a fixed size, upright and in full range, for any size and pixel format."""
 
     luma: Float32Array
@@ -45,13 +45,13 @@ class Thumbnail(NamedTuple):
     corruption: Corruption = Corruption.NONE
     is_keyframe: bool = False
     is_static: bool = False
-    """No global change since the previous thumbnail. Set only for fixed views."""
-    detail: Thumbnail | None = None
+    """No global change since the previous image. Set only for fixed views."""
+    detail: AnalysisImage | None = None
     """The same frame at the size of a `DetailRequest`, downscaled from the decoded pixels."""
 
 
 class DetailRequest(NamedTuple):
-    """Requests a `Thumbnail.detail` of `width` x `height` pixels once every `interval` seconds."""
+    """Requests a `AnalysisImage.detail` of `width` x `height` pixels once every `interval` seconds."""
 
     width: int
     height: int
@@ -64,19 +64,19 @@ class DetailRequest(NamedTuple):
 
 
 class FrameSample(NamedTuple):
-    """A thumbnail with its position, and the frames that the decoder skipped before it."""
+    """An analysis image with its position, and the frames that the decoder skipped before it."""
 
     position: FramePosition
-    thumbnail: Thumbnail
+    image: AnalysisImage
     skipped: Sequence[FramePosition] = ()
     """The frames between the previous sample and this one."""
-    fetch: Callable[[], Sequence[Thumbnail]] | None = None
-    """Decodes the thumbnails of `skipped`; returns an empty sequence if that fails."""
+    fetch: Callable[[], Sequence[AnalysisImage]] | None = None
+    """Decodes the images of `skipped`; returns an empty sequence if that fails."""
     source_frame: SourceFrame | None = None
     """The decoded frame, if a `SourceFrameRequest` selects it."""
     timestamp: float | None = None
     """The container's, in seconds."""
-    notices: tuple[Notice, ...] = ()
+    signals: tuple[SourceSignal, ...] = ()
     """What the source found up to this frame."""
 
 
@@ -88,7 +88,7 @@ class Downscaler:
 
     def downscale_frame(
         self, frame: av.VideoFrame, rotation: int = 0, size: tuple[int, int] = (WIDTH, HEIGHT)
-    ) -> Thumbnail:
+    ) -> AnalysisImage:
         """Downscale `frame` to `size`, which is (width, height) after rotation.
 
         `rotation` is the counter-clockwise angle, in degrees, that makes the frame upright.
@@ -120,11 +120,11 @@ class Downscaler:
             )
         if rotation_count:
             luma, chroma = (np.rot90(planes, rotation_count, (1, 2)).copy() for planes in (luma, chroma))
-        return Thumbnail(luma[0], chroma)
+        return AnalysisImage(luma[0], chroma)
 
     def downscale_array(
         self, pixels: NDArray[np.generic], format: str, size: tuple[int, int] = (WIDTH, HEIGHT)
-    ) -> Thumbnail:
+    ) -> AnalysisImage:
         """Downscale `pixels` to `size`. `format` is an FFmpeg pixel format, as for `from_ndarray`."""
         format = infer_array_format(pixels, format)
         order = _PACKED_CHANNELS.get(format)
@@ -151,7 +151,7 @@ class Downscaler:
         rgb = channels[[max(0, order.find(channel)) for channel in "rgb"]]
         yuv = (_RGB_TO_YUV @ rgb.reshape(3, -1)).reshape(3, rows, columns)
         row_pairs = yuv[1:, :-1:2] + yuv[1:, 1::2]
-        return Thumbnail(yuv[0].copy(), (row_pairs[..., :-1:2] + row_pairs[..., 1::2]) / np.float32(4))
+        return AnalysisImage(yuv[0].copy(), (row_pairs[..., :-1:2] + row_pairs[..., 1::2]) / np.float32(4))
 
 
 def infer_array_format(pixels: NDArray[np.generic], format: str) -> str:

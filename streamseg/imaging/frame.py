@@ -1,4 +1,4 @@
-"""The frame that analysis stages read: a thumbnail with its position and letterbox."""
+"""The frame that analysis stages read: an analysis image with its position and letterbox."""
 
 from typing import NamedTuple
 
@@ -6,23 +6,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamseg.core.events import FramePosition
-from streamseg.imaging.downscaling import HEIGHT, WIDTH, Float32Array, Thumbnail
+from streamseg.imaging.downscaling import HEIGHT, WIDTH, AnalysisImage, Float32Array
 from streamseg.imaging.letterbox import Letterbox
 from streamseg.imaging.resample import resample_image
 from streamseg.jit import gil_kernel
 
 
 class AnalysisFrame(NamedTuple):
-    """Resampling to more than WIDTH x HEIGHT reads `thumbnail.detail`, if the frame has one."""
+    """Resampling to more than WIDTH x HEIGHT reads `image.detail`, if the frame has one."""
 
     position: FramePosition
-    thumbnail: Thumbnail
+    image: AnalysisImage
     letterbox: Letterbox
 
     def resample_luma(self, rows: int, columns: int) -> Float32Array:
         """The luma inside the letterbox: (rows, columns)."""
         out = np.empty((rows, columns), np.float32)
-        self._resample_plane(self._select_thumbnail(rows, columns).luma, out)
+        self._resample_plane(self._select_image(rows, columns).luma, out)
         return out
 
     def to_rgb(self, width: int, height: int) -> NDArray[np.uint8]:
@@ -34,14 +34,14 @@ class AnalysisFrame(NamedTuple):
     def resample_chroma(self, rows: int, columns: int) -> Float32Array:
         """The chroma inside the letterbox: (2, rows, columns)."""
         out = np.empty((2, rows, columns), np.float32)
-        chroma = self._select_thumbnail(rows, columns).chroma
+        chroma = self._select_image(rows, columns).chroma
         for plane in range(2):
             self._resample_plane(chroma[plane], out[plane])
         return out
 
-    def _select_thumbnail(self, rows: int, columns: int) -> Thumbnail:
-        detail = self.thumbnail.detail
-        return detail if detail and (rows > HEIGHT or columns > WIDTH) else self.thumbnail
+    def _select_image(self, rows: int, columns: int) -> AnalysisImage:
+        detail = self.image.detail
+        return detail if detail and (rows > HEIGHT or columns > WIDTH) else self.image
 
     def _resample_plane(self, plane: Float32Array, out: Float32Array) -> None:
         (height, width), letterbox = plane.shape, self.letterbox

@@ -47,10 +47,10 @@ def _compute_source_indices(
     return 3 * indices[..., None] + np.arange(3)
 
 
-def _compute_slice(start: float, end: float, thumbnail_size: int, bar_size: int, image_size: int) -> slice:
-    """The image pixels that overlap a chroma sample of the thumbnail between two fractions of the frame."""
-    scale = image_size / (thumbnail_size - 2 * bar_size)
-    first, last = 2 * math.floor(start * thumbnail_size / 2), 2 * math.ceil(end * thumbnail_size / 2)
+def _compute_slice(start: float, end: float, analysis_size: int, bar_size: int, image_size: int) -> slice:
+    """The pixels that overlap a chroma sample of the analysis image between two fractions of the frame."""
+    scale = image_size / (analysis_size - 2 * bar_size)
+    first, last = 2 * math.floor(start * analysis_size / 2), 2 * math.ceil(end * analysis_size / 2)
     return slice(max(0, math.floor((first - bar_size) * scale)), max(0, math.ceil((last - bar_size) * scale)))
 
 

@@ -13,7 +13,7 @@ _DEBOUNCE_SECONDS = 0.2
 
 
 class Letterbox(NamedTuple):
-    """The thickness of each bar in thumbnail pixels: `rows` at top and bottom, `columns` at each side."""
+    """The thickness of each bar in image pixels: `rows` at top and bottom, `columns` at each side."""
 
     rows: int = 0
     columns: int = 0

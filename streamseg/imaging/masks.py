@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamseg.core.events import Region
-from streamseg.imaging.downscaling import HEIGHT, WIDTH, Float32Array, Thumbnail
+from streamseg.imaging.downscaling import HEIGHT, WIDTH, AnalysisImage, Float32Array
 
 
 class IgnoreMask:
@@ -17,14 +17,14 @@ class IgnoreMask:
         self.weights = self.get_weights((HEIGHT, WIDTH))
         """(HEIGHT, WIDTH): 0 for a pixel that overlaps an ignored region, else 1."""
 
-    def apply(self, thumbnail: Thumbnail) -> Thumbnail:
-        """Return `thumbnail` with the ignored regions set to black, also in its `detail`."""
+    def apply(self, image: AnalysisImage) -> AnalysisImage:
+        """Return `image` with the ignored regions set to black, also in its `detail`."""
         if not self.regions:
-            return thumbnail
-        return thumbnail._replace(
-            luma=thumbnail.luma * self.get_weights(thumbnail.luma.shape),
-            chroma=thumbnail.chroma * self.get_weights(thumbnail.chroma.shape[1:]),
-            detail=thumbnail.detail and self.apply(thumbnail.detail),
+            return image
+        return image._replace(
+            luma=image.luma * self.get_weights(image.luma.shape),
+            chroma=image.chroma * self.get_weights(image.chroma.shape[1:]),
+            detail=image.detail and self.apply(image.detail),
         )
 
     def get_weights(self, shape: tuple[int, ...]) -> Float32Array:

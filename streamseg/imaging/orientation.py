@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import av
 from av.sidedata.sidedata import SideDataContainer
 
-from streamseg.imaging.downscaling import Thumbnail
+from streamseg.imaging.downscaling import AnalysisImage
 
 
 class Orientation(NamedTuple):
@@ -39,5 +39,5 @@ def read_frame_orientation(frame: av.VideoFrame) -> Orientation | None:
     return None if matrix is None else parse_display_matrix(bytes(cast(bytes, matrix)))
 
 
-def mirror_thumbnail(thumbnail: Thumbnail) -> Thumbnail:
-    return thumbnail._replace(luma=thumbnail.luma[:, ::-1].copy(), chroma=thumbnail.chroma[..., ::-1].copy())
+def mirror_image(image: AnalysisImage) -> AnalysisImage:
+    return image._replace(luma=image.luma[:, ::-1].copy(), chroma=image.chroma[..., ::-1].copy())

@@ -1,4 +1,4 @@
-"""A reference to a decoded frame, for consumers that need more than its thumbnail."""
+"""A reference to a decoded frame, for consumers that need more than its analysis image."""
 
 import math
 from typing import NamedTuple, Self

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from streamseg.core.events import FramePosition, StreamDamage
-from streamseg.core.notices import SourceEvent
+from streamseg.core.source_signals import SourceEvent
 from streamseg.imaging.downscaling import FrameSample
 
 EDGE_FRAME_COUNT = 12
@@ -36,12 +36,12 @@ class DamageTracker:
         if self._frame_count < EDGE_FRAME_COUNT or not self._has_keyframe:
             error_count = 0
         self._frame_count += 1 + len(sample.skipped)
-        self._has_keyframe |= sample.thumbnail.is_keyframe
+        self._has_keyframe |= sample.image.is_keyframe
         if span is None and error_count:
             span = DamageSpan(position, position, 0)
         if span is None:
             return None
-        is_damaged = bool(error_count or sample.thumbnail.corruption)
+        is_damaged = bool(error_count or sample.image.corruption)
         if is_damaged or self._was_damaged:
             span = DamageSpan(span.start, position, span.error_count + error_count)
         self._open_span, self._was_damaged = span, is_damaged

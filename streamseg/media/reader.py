@@ -1,4 +1,4 @@
-"""One connection to a source, read as a sequence of positioned thumbnails."""
+"""One connection to a source, read as a sequence of positioned images."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -6,8 +6,8 @@ from itertools import chain
 
 from streamseg.config.profiles import get_profile
 from streamseg.core.events import FramePosition
-from streamseg.core.notices import SourceEvent
 from streamseg.core.settings import Settings
+from streamseg.core.source_signals import SourceEvent
 from streamseg.core.sources import Source
 from streamseg.core.stats import StreamStats
 from streamseg.core.timeline import PtsFormat
@@ -33,7 +33,7 @@ _MAX_LIVE_BATCH = 8  # the load shedder measures a packet's delay before its bat
 class SourceReader:
     """Starts reading when constructed. The demux thread can block on the network, so waits have timeouts.
 
-    `detail` requests `Thumbnail.detail`. `on_snapshot` is called about once per second of video, on the
+    `detail` requests `AnalysisImage.detail`. `on_snapshot` is called about once per second of video, on the
     iterating thread, with a function that encodes a recent frame as JPEG. `consumers` receive packets.
     """
 
@@ -42,7 +42,7 @@ class SourceReader:
     """`info` and `format` are set once `wait_for_first_frame` has returned True."""
     timestamp: float | None = None
     """The container's timestamp of the first frame, in seconds."""
-    final_notice: SourceEvent | None = None
+    final_damage: SourceEvent | None = None
     """Set after the last sample, if damage lasted until then."""
 
     def __init__(
@@ -117,7 +117,7 @@ class SourceReader:
                 timeout = self._timeouts.get_next_frame_seconds(video_seconds, demuxer.hls_opened_at)
                 outputs = self._take_outputs(timeout)
         finally:
-            self.final_notice = builder.damage.flush(builder.newest, self._counters.trailing_count)
+            self.final_damage = builder.damage.flush(builder.newest, self._counters.trailing_count)
         if demuxer.is_cancelled:
             return
         if (total := builder.damage.total) and not self.is_live:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from streamseg.core.events import FramePosition, StreamDiscontinuity, StreamLoss
-from streamseg.core.notices import SourceEvent
+from streamseg.core.source_signals import SourceEvent
 from streamseg.core.timeline import Timeline
 from streamseg.imaging.downscaling import FrameSample
 from streamseg.media.damage import DamageTracker
@@ -45,11 +45,11 @@ class SampleBuilder:
             ]
             position = self._assign_position(output.timestamp, utc)
             whole = FrameSample(
-                position, output.thumbnail, skipped, output.fetch, output.source_frame, output.timestamp
+                position, output.image, skipped, output.fetch, output.source_frame, output.timestamp
             )
             for sample in self.trimmer.trim_sample(whole):
-                notices = self._take_notices(sample, output)
-                samples.append(sample._replace(notices=tuple(notices)) if notices else sample)
+                signals = self._take_signals(sample, output)
+                samples.append(sample._replace(signals=tuple(signals)) if signals else sample)
             if self.trimmer.has_ended:
                 break
         return samples
@@ -64,14 +64,14 @@ class SampleBuilder:
         self.newest, self._previous_timestamp = position, timestamp
         return position
 
-    def _take_notices(self, sample: FrameSample, output: DecoderOutput) -> list[SourceEvent]:
-        notices, position = [], sample.position
+    def _take_signals(self, sample: FrameSample, output: DecoderOutput) -> list[SourceEvent]:
+        signals, position = [], sample.position
         while self._discontinuities and self._discontinuities[0].position.frame <= position.frame:
             discontinuity = self._discontinuities.popleft()
             if discontinuity.position.frame >= position.frame - len(sample.skipped):  # else it was trimmed
-                notices.append(discontinuity)
+                signals.append(discontinuity)
         if output.lost_seconds:
-            notices.append(SourceEvent(StreamLoss, position, {"duration": round(output.lost_seconds, 3)}))
+            signals.append(SourceEvent(StreamLoss, position, {"duration": round(output.lost_seconds, 3)}))
         if damage := self.damage.observe_sample(sample, output.error_count):
-            notices.append(damage)
-        return notices
+            signals.append(damage)
+        return signals

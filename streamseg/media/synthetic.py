@@ -69,7 +69,7 @@ class _Shape:
     """A shaded, anti-aliased ellipse that moves along a Lissajous curve."""
 
     def __init__(self, rng: np.random.Generator, hue: float) -> None:
-        self._colour = _convert_hsv_to_rgb(
+        self._color = _convert_hsv_to_rgb(
             hue + rng.uniform(0.3, 0.7), rng.uniform(0.4, 0.9), rng.uniform(0.5, 1)
         )
         self._radii = rng.uniform(0.06, 0.13, 2)
@@ -89,7 +89,7 @@ class _Shape:
         x = (np.arange(left, right) - centre[1]) / radii[1]
         alpha = np.clip((1 - np.hypot(x, y)) * radii.min(), 0, 1)[..., None]
         patch = image[top:bottom, left:right]
-        patch += alpha * (self._colour * (0.75 - 0.15 * (x + y))[..., None] - patch)
+        patch += alpha * (self._color * (0.75 - 0.15 * (x + y))[..., None] - patch)
 
 
 class Scene:

@@ -52,11 +52,9 @@ class Trimmer:
         """Decode the skipped frames of a sample that crosses the start or the end, as separate samples."""
         time = sample.position.time
         if sample.skipped and (time >= self._end or (not self.has_started and 0 < self._start <= time)):
-            thumbnails = (sample.fetch and sample.fetch()) or repeat(sample.thumbnail)
+            images = (sample.fetch and sample.fetch()) or repeat(sample.image)
             return [
-                *map(
-                    partial(FrameSample, timestamp=sample.timestamp), sample.skipped, thumbnails, strict=False
-                ),
+                *map(partial(FrameSample, timestamp=sample.timestamp), sample.skipped, images, strict=False),
                 sample._replace(skipped=(), fetch=None),
             ]
         return [sample]

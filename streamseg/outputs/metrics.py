@@ -18,7 +18,7 @@ from streamseg.core.events import (
     ShotLabel,
 )
 from streamseg.core.stats import SinkStats, StreamStats
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 
 _MAX_LABEL_SERIES_COUNT = 500  # for each stream, because reloads can add labels without limit
 _MetricDefinition = tuple[str, str, Callable[[StreamStats], float | None]]

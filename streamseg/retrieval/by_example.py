@@ -16,10 +16,10 @@ from streamseg.analysis.tagging.descriptors import load_descriptor, require_same
 from streamseg.analysis.tagging.metric import SequenceMetric
 from streamseg.core.search_results import SearchResult
 from streamseg.core.settings import Settings
-from streamseg.core.shot_codes import decode_layout, estimate_distances
 from streamseg.core.tags import ShotRecord, SourceFormat
 from streamseg.core.timecode import round_frame_rate
-from streamseg.storage.shot_stores import ShotStore
+from streamseg.storage.archive.shot_codes import decode_layout, estimate_distances
+from streamseg.storage.archive.shot_stores import ShotStore
 lazy from streamseg.media.probing import probe_source_format
 
 

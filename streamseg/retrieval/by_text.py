@@ -15,7 +15,7 @@ from streamseg.core.search_results import SearchResult
 from streamseg.core.text import normalize_line
 from streamseg.core.text_model import TextModel
 from streamseg.errors import UsageError
-from streamseg.storage.embedding_store import EmbeddingStore
+from streamseg.storage.archive.embedding_store import EmbeddingStore
 from streamseg.storage.state_store import TextModelRecord
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from streamseg.core.events import Event
 from streamseg.core.state import Heartbeat
 from streamseg.core.text import describe_exception
 from streamseg.outputs.output import Output
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 lazy from streamseg.core.tags import EventBatch
 
 MAX_QUEUED_BATCHES = 256

@@ -11,17 +11,17 @@ from streamseg.core.addresses import parse_address
 from streamseg.errors import UsageError
 from streamseg.outputs.output import Output
 from streamseg.runtime.service import Service
-from streamseg.runtime.sink_registry import SinkRegistry
-from streamseg.storage.arming import Arming
-from streamseg.storage.event_log import MAX_MEMORY_EVENTS, EventLog
-from streamseg.storage.journal import RetentionPolicy
+from streamseg.runtime.sinks.registry import SinkRegistry
+from streamseg.storage.incidents.arming import Arming
+from streamseg.storage.journal.entries import RetentionPolicy
+from streamseg.storage.journal.event_log import MAX_MEMORY_EVENTS, EventLog
 lazy from streamseg.config.files import read_text_file
 lazy from streamseg.config.sinks import SinkSettings
 lazy from streamseg.config.validation import prefix_errors
 lazy from streamseg.outputs.metrics import Metrics
-lazy from streamseg.runtime.clip_writer import ClipWriter
-lazy from streamseg.runtime.sink_worker import create_sink
-lazy from streamseg.storage.clips import ClipStore
+lazy from streamseg.runtime.recording.clip_muxer import ClipMuxer
+lazy from streamseg.runtime.sinks.worker import create_sink
+lazy from streamseg.storage.incidents.clips import ClipStore
 lazy from streamseg.storage.state_store import StateStore
 lazy from streamseg.transport.keys import load_curve_access
 lazy from streamseg.transport.server import EventServer
@@ -56,7 +56,7 @@ def open_outputs(
         store = stack.enter_context(closing(StateStore(Path(settings.state))))
         clip_retention = RetentionPolicy(settings.keep_clip_days, settings.keep_clip_megabytes)
         clip_store = ClipStore(Path(settings.state), clip_retention)
-        service.set_clip_writer(stack.enter_context(closing(ClipWriter(clip_store))))
+        service.set_clip_muxer(stack.enter_context(closing(ClipMuxer(clip_store))))
     elif settings.http or sinks:  # the web page and the sinks read images from an in-memory store
         store = stack.enter_context(closing(StateStore(None)))
         retention = retention._replace(megabytes=min(retention.megabytes, _MAX_MEMORY_STORE_MEGABYTES))

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 
 from streamseg.core.text import describe_exception
-from streamseg.runtime.stream_worker import StreamWorker
+from streamseg.runtime.streams.worker import StreamWorker
 
 log = logging.getLogger(__name__)
 

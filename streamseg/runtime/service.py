@@ -17,24 +17,24 @@ from streamseg.core.text import describe_exception
 from streamseg.errors import InputError, StreamsegError
 from streamseg.outputs.output import Output
 from streamseg.runtime.dispatcher import Dispatcher
-from streamseg.runtime.recovery import close_crashed_streams
-from streamseg.runtime.registry import StreamConfigs, WorkerRegistry
 from streamseg.runtime.resources import create_background_pool, warm_up
 from streamseg.runtime.run_status import RunStatus
-from streamseg.runtime.scheduler import StreamScheduler
 from streamseg.runtime.shutdown import drain_events
 from streamseg.runtime.signals import handle_signals, reload_signal
-from streamseg.runtime.stream_worker import StreamWorker
-from streamseg.storage.event_log import EventLog
+from streamseg.runtime.streams.recovery import close_crashed_streams
+from streamseg.runtime.streams.registry import StreamConfigs, WorkerRegistry
+from streamseg.runtime.streams.scheduler import StreamScheduler
+from streamseg.runtime.streams.worker import StreamWorker
+from streamseg.storage.journal.event_log import EventLog
 lazy from streamseg.config.sinks import SinkSettings
 lazy from streamseg.core.state import StreamState
 lazy from streamseg.core.tag_edits import StreamEdit
 lazy from streamseg.core.tags import Tag
-lazy from streamseg.runtime.clip_writer import ClipWriter
-lazy from streamseg.runtime.pipeline_factory import load_codebook_tags
-lazy from streamseg.runtime.sink_registry import SinkRegistry
-lazy from streamseg.runtime.tag_editing import create_edit_batch, edit_tags
-lazy from streamseg.storage.edit_requests import serve_edit_requests
+lazy from streamseg.runtime.recording.clip_muxer import ClipMuxer
+lazy from streamseg.runtime.sinks.registry import SinkRegistry
+lazy from streamseg.runtime.streams.pipeline_factory import load_codebook_tags
+lazy from streamseg.runtime.streams.tag_editing import create_edit_batch, edit_tags
+lazy from streamseg.storage.tags.edit_requests import serve_edit_requests
 
 type ConfigLoader = Callable[[], tuple[StreamConfigs, Sequence[SinkSettings]]]
 
@@ -73,9 +73,9 @@ class Service:
         self._event_log, self._states = event_log, event_log.copy_stream_states()
         self._registry.configure(event_log.store, snapshots_enabled=snapshots_enabled)
 
-    def set_clip_writer(self, clip_writer: ClipWriter) -> None:
+    def set_clip_muxer(self, clip_muxer: ClipMuxer) -> None:
         """Call it before `prepare`."""
-        self._registry.clip_writer = clip_writer
+        self._registry.clip_muxer = clip_muxer
 
     def set_sink_registry(self, sinks: SinkRegistry) -> None:
         self._sinks = sinks

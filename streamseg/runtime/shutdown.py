@@ -5,8 +5,8 @@ import time
 
 from streamseg.runtime.dispatcher import Dispatcher
 from streamseg.runtime.run_status import RunStatus
-from streamseg.runtime.scheduler import StreamScheduler
-from streamseg.storage.event_log import EventLog
+from streamseg.runtime.streams.scheduler import StreamScheduler
+from streamseg.storage.journal.event_log import EventLog
 
 SHUTDOWN_TIMEOUT_SECONDS = 10.0
 """How long the dispatcher may make no progress before the remaining events are abandoned."""

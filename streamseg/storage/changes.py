@@ -5,14 +5,18 @@ import time
 
 from msgspec.structs import replace
 
-from streamseg.core.changes import DetectorState, Embedding, PeriodicSnapshot, Snapshot
+from streamseg.core.changes import DetectorState, Embedding, PeriodicThumbnail, Snapshot
 from streamseg.core.tag_summaries import create_tag_row
 from streamseg.core.tags import ShotMove, ShotRecord, StoredChange, Tag, TagRemoval, pack_record
-from streamseg.storage.embeddings import remove_shot_annotations, update_annotation_dates, write_embedding
-from streamseg.storage.journal import MICROSECONDS_PER_SECOND
-from streamseg.storage.periodic_snapshots import write_periodic_snapshot
-from streamseg.storage.shot_columns import compute_search_columns
-from streamseg.storage.snapshots import write_snapshot
+from streamseg.storage.archive.embeddings import (
+    remove_shot_annotations,
+    update_annotation_dates,
+    write_embedding,
+)
+from streamseg.storage.archive.shot_columns import compute_search_columns
+from streamseg.storage.incidents.periodic_thumbnails import write_periodic_thumbnail
+from streamseg.storage.incidents.snapshots import write_snapshot
+from streamseg.storage.journal.entries import MICROSECONDS_PER_SECOND
 
 PERMANENT_OFFSET = 2**63 - 1
 """The offset of an indexed file's shots and thumbnails, which retention never reaches."""
@@ -46,9 +50,9 @@ def write_change(connection: sqlite3.Connection, stream: str, change: StoredChan
             write_embedding(connection, stream, change, offset)
         case Snapshot():
             write_snapshot(connection, stream, change)
-        case PeriodicSnapshot():  # without events, `offset` can be arbitrarily old
+        case PeriodicThumbnail():  # without events, `offset` can be arbitrarily old
             now_offset = int(time.time() * MICROSECONDS_PER_SECOND)
-            write_periodic_snapshot(connection, stream, change, max(offset, now_offset))
+            write_periodic_thumbnail(connection, stream, change, max(offset, now_offset))
         case DetectorState(name=name, data=b""):
             connection.execute("DELETE FROM detector_states WHERE stream = ? AND name = ?", (stream, name))
         case DetectorState(name=name, data=data):
@@ -64,7 +68,7 @@ def _write_tag(connection: sqlite3.Connection, stream: str, tag: Tag) -> None:
         "INSERT INTO tag_summaries VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"
         " SET name = excluded.name, count = excluded.count, merged_into = excluded.merged_into,"
         " has_thumbnail = excluded.has_thumbnail, air_seconds = excluded.air_seconds, seen = excluded.seen",
-        (stream, *create_tag_row(tag), tag.air_seconds, tag.seen),
+        (stream, *create_tag_row(tag), tag.air_seconds, tag.last_use_index),
     )
     connection.execute(
         "INSERT INTO founded VALUES (?, ?, ?) "

@@ -12,18 +12,18 @@ from typing import Concatenate, NamedTuple
 
 import msgspec
 
-from streamseg.core.changes import DetectorState, Embedding, PeriodicSnapshot, Snapshot
+from streamseg.core.changes import DetectorState, Embedding, PeriodicThumbnail, Snapshot
 from streamseg.core.events import StreamEnd
 from streamseg.core.state import StreamState
 from streamseg.core.tags import Codebook, ShotMove, ShotRecord, StoredChange
-from streamseg.storage import journal
 from streamseg.storage.changes import write_change
-from streamseg.storage.database import open_read_only
-from streamseg.storage.heartbeats import delete_heartbeats, read_heartbeats
-from streamseg.storage.journal import JournalEntry, RetentionPolicy
-from streamseg.storage.open_database import OpenDatabase
-from streamseg.storage.queries import read_source_shots, read_stream_states, read_stream_tags
-from streamseg.storage.size_limit import SizeLimit
+from streamseg.storage.journal import entries as journal
+from streamseg.storage.journal.database import open_read_only
+from streamseg.storage.journal.entries import JournalEntry, RetentionPolicy
+from streamseg.storage.journal.heartbeats import delete_heartbeats, read_heartbeats
+from streamseg.storage.journal.open_database import OpenDatabase
+from streamseg.storage.journal.size_limit import SizeLimit
+from streamseg.storage.tags.queries import read_source_shots, read_stream_states, read_stream_tags
 
 _MAX_PENDING_SHOT_COUNT = 2000
 _MAX_PENDING_SNAPSHOT_COUNT = 500
@@ -143,7 +143,7 @@ class StateStore:
                 if isinstance(change, ShotRecord | Embedding):
                     self._pending_shot_keys.append(key := next(self._change_keys))
                     self._pending_changes[key] = stream, change
-                elif isinstance(change, Snapshot | PeriodicSnapshot):
+                elif isinstance(change, Snapshot | PeriodicThumbnail):
                     self._pending_snapshot_keys.append(key := next(self._change_keys))
                     self._pending_changes[key] = stream, change
                 elif isinstance(change, DetectorState):

@@ -6,7 +6,7 @@ from typing import Self
 from streamseg.config.service import ServiceSettings
 from streamseg.core.events import Event
 from streamseg.core.tags import EventBatch
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.transport.keys import load_curve_access
 from streamseg.transport.server import EventServer
 

@@ -8,8 +8,8 @@ import msgspec
 import zmq
 
 from streamseg.core.events import Gap, encode_json
-from streamseg.storage.event_log import EventLog
-from streamseg.storage.journal import JournalEntry
+from streamseg.storage.journal.entries import JournalEntry
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.transport.protocol import (
     HEARTBEAT_SECONDS,
     MAX_PAGE_BYTES,

@@ -15,7 +15,7 @@ from streamseg.core.events import VERSION, Event, Gap, encode_json
 from streamseg.core.state import generate_epoch
 from streamseg.core.text import describe_exception
 from streamseg.errors import StreamsegError, UsageError
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.transport.authenticator import ZAP_ENDPOINT, answer_zap_request
 from streamseg.transport.ipc import require_unused_path
 from streamseg.transport.keys import CurveAccess

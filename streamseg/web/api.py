@@ -11,12 +11,11 @@ from starlette.staticfiles import StaticFiles
 
 from streamseg.core.events import Offset, validate_event_types
 from streamseg.core.stats import StreamStats
-from streamseg.core.tag_edits import StreamEdit
-from streamseg.core.tampering_state import AcceptView
-from streamseg.storage import queries
-from streamseg.storage.event_log import EventLog
-from streamseg.storage.periodic_snapshots import list_periodic_snapshots, read_periodic_snapshot
+from streamseg.core.tag_edits import AcceptView, StreamEdit
+from streamseg.storage.incidents.periodic_thumbnails import list_periodic_snapshots, read_periodic_snapshot
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
+from streamseg.storage.tags import queries
 from streamseg.web.access import LOGIN_PATH, AccessPolicy, build_error_response
 from streamseg.web.assets import STATIC_DIRECTORY, render_index_page
 from streamseg.web.event_stream import iter_server_sent_events

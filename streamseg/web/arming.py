@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from streamseg.storage.arming import Arming
+from streamseg.storage.incidents.arming import Arming
 from streamseg.web.access import build_error_response
 from streamseg.web.routing import build_json_response, build_route, get_stream_name, read_json_body
 

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
-from streamseg.storage.clips import ClipStore
+from streamseg.storage.incidents.clips import ClipStore
 from streamseg.web.access import build_error_response
 from streamseg.web.routing import get_stream_name
 

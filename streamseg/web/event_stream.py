@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from starlette.concurrency import run_in_threadpool
 
 from streamseg.core.events import Gap, encode_json
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.transport.protocol import MAX_PAGE_EVENTS
 
 _POLL_INTERVAL_SECONDS = 0.1

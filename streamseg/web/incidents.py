@@ -12,9 +12,9 @@ from starlette.routing import Route
 
 from streamseg.core.changes import SNAPSHOT_KINDS
 from streamseg.core.incidents import format_snapshot_path
-from streamseg.storage.clips import ClipStore
-from streamseg.storage.incidents import Incident, IncidentFilter, list_incidents, read_incident
-from streamseg.storage.snapshots import read_snapshot
+from streamseg.storage.incidents.clips import ClipStore
+from streamseg.storage.incidents.queries import Incident, IncidentFilter, list_incidents, read_incident
+from streamseg.storage.incidents.snapshots import read_snapshot
 from streamseg.storage.state_store import StateStore
 from streamseg.web.access import build_error_response
 from streamseg.web.clips import describe_clip

@@ -15,9 +15,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from streamseg.core.incidents import format_snapshot_path
-from streamseg.storage.queries import read_shot, read_shot_thumbnail
-from streamseg.storage.snapshots import read_snapshot
+from streamseg.storage.incidents.snapshots import read_snapshot
 from streamseg.storage.state_store import StateStore
+from streamseg.storage.tags.queries import read_shot, read_shot_thumbnail
 from streamseg.web.access import build_error_response
 from streamseg.web.routing import (
     UnixTime,
@@ -29,8 +29,8 @@ from streamseg.web.routing import (
 lazy from streamseg.core.search_results import SearchResult
 lazy from streamseg.retrieval.by_example import search_similar_shots
 lazy from streamseg.retrieval.by_text import search_text
-lazy from streamseg.storage.embedding_store import EmbeddingStore
-lazy from streamseg.storage.shot_stores import JournalStore, ShotFilter
+lazy from streamseg.storage.archive.embedding_store import EmbeddingStore
+lazy from streamseg.storage.archive.shot_stores import JournalStore, ShotFilter
 
 _MAX_PENDING_SEARCH_COUNT = 8
 

@@ -16,9 +16,9 @@ from starlette.routing import Route
 from streamseg.core.events import Offset
 from streamseg.core.tags import Tag
 from streamseg.errors import UsageError
-from streamseg.storage import tag_gallery
 from streamseg.storage.state_store import StateStore
-from streamseg.storage.tag_gallery import GalleryTag
+from streamseg.storage.tags import gallery as tag_gallery
+from streamseg.storage.tags.gallery import GalleryTag
 from streamseg.web.routing import build_json_response, build_route, get_stream_name
 
 CODEBOOK_PREFIXES = ("c", "l")

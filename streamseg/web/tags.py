@@ -14,8 +14,8 @@ from streamseg.core.tag_edits import MergeTag, MoveShot, RenameTag, StreamEdit, 
 from streamseg.core.tag_summaries import select_largest_tags
 from streamseg.core.tags import Tag
 from streamseg.errors import UsageError
-from streamseg.storage import queries
 from streamseg.storage.state_store import StateStore
+from streamseg.storage.tags import queries
 from streamseg.web.routing import (
     build_jpeg_response,
     build_json_response,

@@ -9,7 +9,7 @@ from streamseg.core.settings import Settings
 from streamseg.core.sources import Source, parse_source
 from streamseg.errors import UsageError
 from streamseg.runtime.resources import create_background_pool, get_cpu_count
-from streamseg.runtime.stream_worker import StreamWorker
+from streamseg.runtime.streams.worker import StreamWorker
 
 
 def analyze(source: str | os.PathLike[str], *, stream: str | None = None, **settings: Any) -> Iterator[Event]:

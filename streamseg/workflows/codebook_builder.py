@@ -48,7 +48,7 @@ class CodebookBuilder:
             _get_sequence_key(member): tag
             for tag in self._tags.values()
             if tag.taught and not has_shared_negatives(tag)
-            for member in tag.members
+            for member in tag.centroids
         }
         new_examples = []
         for example in examples:
@@ -123,7 +123,7 @@ class CodebookBuilder:
                 self._store_shots(members, None)
                 continue
             if id in clusterer.learned:
-                tag = replace(clusterer.learned[id], id=self._allocate_id("c"), count=0, seen=0)
+                tag = replace(clusterer.learned[id], id=self._allocate_id("c"), count=0, last_use_index=0)
             else:
                 tag = self._tags[id]
             self._tags[tag.id] = replace(tag, count=tag.count + len(members))
@@ -138,8 +138,8 @@ class CodebookBuilder:
             tag = self._create_tag(
                 self._allocate_id("c"), [(sequences[index], shots[index].thumbnail) for index in indices]
             )
-            prototypes = _select_prototypes(tag.members, tag.centroid, self._metric)
-            self._tags[tag.id] = replace(tag, members=prototypes, anchor_count=len(prototypes))
+            prototypes = _select_prototypes(tag.centroids, tag.centroid, self._metric)
+            self._tags[tag.id] = replace(tag, centroids=prototypes, anchor_count=len(prototypes))
             self._store_shots([shots[index] for index in indices], tag.id)
 
     def _add_shared_negatives(self, prefix: str, examples: Sequence[Example]) -> None:
@@ -147,7 +147,9 @@ class CodebookBuilder:
         if (tag := self._tags.get(id)) is None:
             self._tags[id] = replace(self._create_tag(id, examples), taught=True)
         elif has_shared_negatives(tag):
-            self._add_members(tag, _filter_new_sequences((sequence for sequence, _ in examples), tag.members))
+            self._add_members(
+                tag, _filter_new_sequences((sequence for sequence, _ in examples), tag.centroids)
+            )
         else:
             raise UsageError(f"--negative: {id} was named or merged, so it no longer holds negative examples")
 
@@ -167,16 +169,16 @@ class CodebookBuilder:
         return Tag(
             id=id,
             centroid=centroid,
-            members=sequences,
+            centroids=sequences,
             anchor_count=len(sequences),
             count=len(sequences),
             thumbnail=examples[int(self._metric.measure(centroid, sequences).argmin())][1],
         )
 
     def _add_members(self, tag: Tag, sequences: Sequence[Float32Array]) -> None:
-        members = [*tag.members, *sequences]
+        members = [*tag.centroids, *sequences]
         self._tags[tag.id] = replace(
-            tag, members=members, anchor_count=len(members), count=tag.count + len(sequences)
+            tag, centroids=members, anchor_count=len(members), count=tag.count + len(sequences)
         )
 
     def _allocate_id(self, prefix: str) -> str:

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from streamseg.core.tag_edits import MoveShot, StreamEdit, TagEdit
 from streamseg.core.tags import TagStore
 from streamseg.errors import UsageError
-from streamseg.runtime.tag_editing import apply_edit, create_edit_batch
-from streamseg.storage.codebook import read_codebook, write_codebook
-from streamseg.storage.directory_lock import DirectoryLockedError
-from streamseg.storage.edit_requests import EditRequest
-from streamseg.storage.event_log import EventLog
+from streamseg.runtime.streams.tag_editing import apply_edit, create_edit_batch
+from streamseg.storage.journal.directory_lock import DirectoryLockedError
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
+from streamseg.storage.tags.codebook import read_codebook, write_codebook
+from streamseg.storage.tags.edit_requests import EditRequest
 
 TIMEOUT_SECONDS = 20.0
 _POLL_INTERVAL_SECONDS = 0.05

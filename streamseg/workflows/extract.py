@@ -21,7 +21,7 @@ from streamseg.outputs.exports.excerpts import Excerpt, list_shot_excerpts
 from streamseg.outputs.exports.shots import ShotList
 from streamseg.runtime.resources import get_cpu_count
 from streamseg.storage.files import write_atomically
-lazy from streamseg.media.extract.clips import ClipWriter
+lazy from streamseg.media.extract.clips import ClipEncoder
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ def write_stills(shot_list: ShotList, excerpts: Mapping[Path, Excerpt]) -> Itera
 def write_clips(shot_list: ShotList, excerpts: Mapping[Path, Excerpt], crf: int) -> Iterator[Path]:
     """Write one video file for each excerpt, and yield each path after it is written."""
     # A writer reads only forwards, so excerpts that overlap or interleave need several.
-    writers: list[ClipWriter] = []
+    writers: list[ClipEncoder] = []
     with _open_source(shot_list) as source:
         try:
             for path, excerpt in excerpts.items():
@@ -83,7 +83,7 @@ def write_clips(shot_list: ShotList, excerpts: Mapping[Path, Excerpt], crf: int)
                 if not usable:
                     if len(writers) == _MAX_WRITER_COUNT:
                         writers.pop().close()
-                    usable = [ClipWriter(source, get_cpu_count(), crf)]
+                    usable = [ClipEncoder(source, get_cpu_count(), crf)]
                     writers += usable
                 with write_atomically(path) as temporary_path:
                     max(usable, key=attrgetter("position")).write(temporary_path, excerpt.intervals)

@@ -20,9 +20,9 @@ from streamseg.errors import StreamsegError, UsageError
 from streamseg.runtime.resources import create_background_pool, get_cpu_count
 from streamseg.runtime.run_status import RunStatus
 from streamseg.runtime.signals import handle_signals
-from streamseg.storage import archive
+from streamseg.storage.archive import indexed_files as archive
+from streamseg.storage.archive.video_files import find_videos, is_missing
 from streamseg.storage.state_store import StateStore
-from streamseg.storage.video_files import find_videos, is_missing
 from streamseg.workflows.index_file import FileIndexer
 from streamseg.workflows.index_scan import is_deleted
 

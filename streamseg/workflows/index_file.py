@@ -17,9 +17,9 @@ from streamseg.core.state import StreamState
 from streamseg.core.tags import EventBatch, ShotRecord
 from streamseg.errors import SourceError, StreamsegError
 from streamseg.runtime.run_status import RunStatus
-from streamseg.runtime.stream_worker import StreamWorker
-from streamseg.storage import archive
-from streamseg.storage.archive import IndexedFile
+from streamseg.runtime.streams.worker import StreamWorker
+from streamseg.storage.archive import indexed_files as archive
+from streamseg.storage.archive.indexed_files import IndexedFile
 from streamseg.storage.state_store import StateStore, read_text_model
 from streamseg.workflows import index_scan
 

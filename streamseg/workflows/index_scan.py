@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from streamseg.core.settings import Settings
-from streamseg.storage.video_files import is_missing
+from streamseg.storage.archive.video_files import is_missing
 
 _CHUNK_BYTES = 1 << 20
 # These do not affect the result of a file's analysis; the descriptor's own name replaces `descriptor`.

@@ -74,7 +74,7 @@ def learn_codebook(
         if shots := [shot for shot in changes or () if isinstance(shot, ShotRecord)]:
             shots_by_label.setdefault(label, []).extend(shots)
         tags = [tag for tag in changes or () if isinstance(tag, Tag) and tag.id == EXAMPLE_ID]
-        examples = select_active_examples([(tag.members[0], tag.thumbnail) for tag in tags])
+        examples = select_active_examples([(tag.centroids[0], tag.thumbnail) for tag in tags])
         activities_by_label.setdefault(label, []).extend(examples)
     if not shots_by_label:
         raise SourceError("there is nothing to learn from")

@@ -7,8 +7,8 @@ from pathlib import Path
 from streamseg.core.events import Event
 from streamseg.errors import SourceError, UsageError
 from streamseg.outputs.exports.shots import ShotList
-from streamseg.storage import queries
-from streamseg.storage.database import get_default_state_directory, open_read_only
+from streamseg.storage.journal.database import get_default_state_directory, open_read_only
+from streamseg.storage.tags import queries
 from streamseg.workflows.extract import extract_report_images
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from streamseg.core.tags import EventBatch, ShotRecord
 from streamseg.errors import SourceError, UsageError
 from streamseg.imaging.downscaling import Float32Array
 from streamseg.runtime.resources import create_background_pool, get_cpu_count
-from streamseg.runtime.stream_worker import StreamWorker
+from streamseg.runtime.streams.worker import StreamWorker
 from streamseg.workflows.analyze import parse_arguments
 
 log = logging.getLogger(__name__)

@@ -214,7 +214,7 @@ def test_registration_undoes_a_shift_and_a_gain():
     np.testing.assert_allclose(frame.luma, background, rtol=0.02)
 
 
-def test_a_visitor_who_differs_only_in_colour_is_alerted_on_entry(list_alerts):
+def test_a_visitor_who_differs_only_in_color_is_alerted_on_entry(list_alerts):
     def draw(image, time):
         image[:] = 60 + 0.2 * image.mean(axis=2, keepdims=True)
         if 6 <= time < 10:

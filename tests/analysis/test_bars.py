@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 import streamseg
 from streamseg.analysis.detectors.bars import BarsStage
 from streamseg.core.events import FramePosition
-from streamseg.imaging.colour_bars import has_colour_bars
+from streamseg.imaging.color_bars import has_color_bars
 from streamseg.imaging.downscaling import Downscaler, FrameSample
 from tests.support.stages import create_emitter, create_results
 from tests.support.video import generate_shots, write_video
@@ -42,7 +42,7 @@ def is_recognised(frame):
     if isinstance(frame, np.ndarray):
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")
     thumbnail = Downscaler().downscale_frame(frame)
-    return has_colour_bars(thumbnail.luma, thumbnail.chroma)
+    return has_color_bars(thumbnail.luma, thumbnail.chroma)
 
 
 def list_conditions(events):

@@ -49,7 +49,7 @@ def run_detector(samples):
     """Return (boundary, position of the newest frame when it was reported) pairs."""
     detector, corruption_filter, reports = BoundaryDetector(0.5, samples[0].position), CorruptionFilter(), []
     for sample in samples:
-        frame = AnalysisFrame(sample.position, sample.thumbnail, Letterbox())
+        frame = AnalysisFrame(sample.position, sample.image, Letterbox())
         corruption_filter.observe(frame)
         detections = corruption_filter.filter_boundaries(detector.push(frame, sample))
         reports += [(item, sample.position) for item in detections if isinstance(item, Boundary)]

@@ -20,7 +20,7 @@ def make_sequence(*vector):
 
 def make_tag(id, vectors, **fields):
     members = [make_sequence(*vector) for vector in vectors]
-    return Tag(id=id, centroid=members[0], members=members, **fields)
+    return Tag(id=id, centroid=members[0], centroids=members, **fields)
 
 
 def learn_points(clusterer, points):
@@ -85,9 +85,9 @@ def test_a_refit_bounds_the_prototypes_and_keeps_the_anchors():
         assert learn_points(clusterer, [point]) == ["t1"]
         clusterer.refits.apply_all()
     tag = clusterer.learned["t1"]
-    assert tag.count == 80 and 4 < len(tag.members) <= 1 + MAX_PROTOTYPE_COUNT
-    np.testing.assert_allclose(tag.members[0][0], points[0], atol=1e-3)
-    assert all(np.abs(points - member[0]).max(axis=1).min() < 1e-3 for member in tag.members)
+    assert tag.count == 80 and 4 < len(tag.centroids) <= 1 + MAX_PROTOTYPE_COUNT
+    np.testing.assert_allclose(tag.centroids[0][0], points[0], atol=1e-3)
+    assert all(np.abs(points - member[0]).max(axis=1).min() < 1e-3 for member in tag.centroids)
 
 
 @pytest.mark.parametrize("is_named", [False, True])
@@ -152,7 +152,7 @@ def test_a_predecessors_tag_matches_by_its_prefix_and_gains_full_prototypes():
     stored = TagStore([make_tag("t1", [(9, 9), (0, 0)], name="studio")])
     clusterer = OnlineClusterer("t", SequenceMetric(1.0, prefix_scale=2.0), learned=stored)
     assert learn_points(clusterer, [(0.4, 0, 50), (-0.6, 0, -50)]) == ["t1", "t2"]
-    assert [member.shape[1] for member in stored["t1"].members] == [2, 2, 3]
+    assert [member.shape[1] for member in stored["t1"].centroids] == [2, 2, 3]
 
 
 def test_a_manual_merge_joins_tags_that_look_different():

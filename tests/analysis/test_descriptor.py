@@ -36,7 +36,7 @@ def test_takes_of_one_setup_are_within_the_matching_limits_in_every_grade(grade)
 
 def test_any_image_gives_two_unit_vectors():
     rng, shape = np.random.default_rng(0), (*BUILTIN_DESCRIPTOR.size[::-1], 3)
-    flat = [np.full(shape, colour, np.uint8) for colour in itertools.product((0, 1, 255), repeat=3)]
+    flat = [np.full(shape, color, np.uint8) for color in itertools.product((0, 1, 255), repeat=3)]
     specks = [(rng.random(shape) < density).astype(np.uint8) * 255 for density in (0.001, 0.1, 0.5, 0.999)]
     for image in flat + specks:
         vector = BUILTIN_DESCRIPTOR.describe(image)

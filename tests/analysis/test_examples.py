@@ -15,7 +15,7 @@ def make_sequence(*values):
 
 def make_tag(id, name, *positions, **fields):
     members = [make_sequence(position) for position in positions]
-    return Tag(id=id, name=name, centroid=members[0], members=members, taught=True, **fields)
+    return Tag(id=id, name=name, centroid=members[0], centroids=members, taught=True, **fields)
 
 
 def match_ids(tags, *positions, radius=1.0):
@@ -60,7 +60,7 @@ def test_order_decides_between_names_despite_a_change_of_lighting():
     opening = np.zeros((8, 2), np.float32)
     opening[:, 0] = np.linspace(-0.2, 0.2, 8)
     tags = [
-        Tag(id=name, name=name, centroid=example, members=[example], taught=True)
+        Tag(id=name, name=name, centroid=example, centroids=[example], taught=True)
         for name, example in (("opens", opening), ("closes", opening[::-1]))
     ]
     matcher, lighting = ExampleMatcher(tags, SequenceMetric(1.0)), make_sequence(0, 0.5)
@@ -70,7 +70,7 @@ def test_order_decides_between_names_despite_a_change_of_lighting():
 
 
 def test_examples_of_the_predecessor_descriptor_match_by_prefix():
-    tags = [replace(make_tag("c1", "wide", 0), members=[make_sequence(0), make_sequence(5, 5)])]
+    tags = [replace(make_tag("c1", "wide", 0), centroids=[make_sequence(0), make_sequence(5, 5)])]
     matcher = ExampleMatcher(tags, SequenceMetric(1.0))
     assert matcher.match(make_sequence(0.1, 9)).id == matcher.match(make_sequence(5, 5.1)).id == "c1"
     assert matcher.match(make_sequence(5, 9)) is None

@@ -25,13 +25,13 @@ from streamseg.core.stats import StreamStats
 from streamseg.core.text_model import Classification
 from streamseg.imaging.source_frame import SourceFrame
 from streamseg.outputs.metrics import Metrics
-from streamseg.runtime.stream_worker import StreamWorker
-from streamseg.storage.event_log import EventLog
+from streamseg.runtime.streams.worker import StreamWorker
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.workflows.shots import iter_file_batches
 from tests.support.camera_footage import generate_activity_frames
 from tests.support.cli import run_streamseg
 from tests.support.events import assert_coherent, filter_events, run_segmenter, strip_epoch
-from tests.support.text_model import COLOURS, install_text_model, tint_frame
+from tests.support.text_model import COLORS, install_text_model, tint_frame
 from tests.support.video import generate_shots, write_video
 
 CAMERA = {"profile": "camera", "descriptor": "colours"}
@@ -49,16 +49,16 @@ def generate_tinted_shots(lengths, scenes=None):
     scenes = scenes or range(len(lengths))
     frame_scenes = np.repeat(scenes, lengths)
     frames = generate_shots(lengths, scenes=scenes)
-    return [tint_frame(f, COLOURS[scene % 3]) for f, scene in zip(frames, frame_scenes, strict=True)]
+    return [tint_frame(f, COLORS[scene % 3]) for f, scene in zip(frames, frame_scenes, strict=True)]
 
 
 def generate_visits(seconds, visits):
     """Each visit is (colour, start time, top row): a box that enters at the left, and crosses in 8 s."""
     for index, frame in enumerate(generate_activity_frames([("empty", seconds)])):
         frame[:] = frame[..., 1:2] // 2 + frame // 2  # desaturated, so that no colour word fits
-        for colour, start_time, top in visits:
+        for color, start_time, top in visits:
             if (right := round((index / 10 - start_time) * 44)) > 0:
-                frame[top : top + 44, max(0, right - 30) : right] = colour
+                frame[top : top + 44, max(0, right - 30) : right] = color
         yield frame
 
 
@@ -92,7 +92,7 @@ def test_a_well_known_tag_reuses_its_label(model):
     scenes = [0, 1] * 6
     events = run_segmenter(generate_tinted_shots([20] * 12, scenes), descriptor="colours")
     labels = sorted((event.shot, event.label) for event in filter_events(events, "shot.label"))
-    assert labels == [(shot, COLOURS[scene]) for shot, scene in enumerate(scenes)]
+    assert labels == [(shot, COLORS[scene]) for shot, scene in enumerate(scenes)]
     assert 6 <= len(model.image_shapes) <= 8
 
 

@@ -14,7 +14,7 @@ def create_sequence(*vector):
 
 
 def create_tag(id, centroid, member, **fields):
-    return Tag(id=id, centroid=create_sequence(*centroid), members=[create_sequence(*member)], **fields)
+    return Tag(id=id, centroid=create_sequence(*centroid), centroids=[create_sequence(*member)], **fields)
 
 
 OLD_TAG = create_tag("t1", (5, 0), (5, 0.9), name="studio")

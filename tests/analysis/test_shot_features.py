@@ -127,11 +127,11 @@ def test_footage_without_overlays_is_not_masked(footage):
 @pytest.mark.parametrize("bar_height", [0, 20])
 def test_ignored_pixels_do_not_reach_the_descriptor(monkeypatch, bar_height):
     images = []
-    for colour in (MAGENTA, (30, 255, 30)):
+    for color in (MAGENTA, (30, 255, 30)):
         descriptor, frames = install_descriptor(monkeypatch), generate_shots([20])
         for frame in frames:
             frame[:bar_height] = frame[180 - bar_height :] = 0
-            frame[45:99, 32:96] = colour
+            frame[45:99, 32:96] = color
         run_segmenter(frames, ignore=[(0.1, 0.25, 0.3, 0.55)])
         images.append(descriptor.images)
     assert np.array_equal(*images)

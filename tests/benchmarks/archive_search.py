@@ -20,7 +20,7 @@ from streamseg.core.settings import Settings
 from streamseg.core.sources import parse_source
 from streamseg.core.tags import REGION_COUNT
 from streamseg.retrieval.by_example import Query, search_shots
-from streamseg.storage.shot_stores import ShotFilter, open_shot_stores
+from streamseg.storage.archive.shot_stores import ShotFilter, open_shot_stores
 from streamseg.storage.state_store import StateStore
 from streamseg.workflows.learn import extract_shots
 from tests.support.video import generate_shots, write_video

@@ -30,8 +30,8 @@ def measure_detector_milliseconds(frames):
         detector.push(
             AnalysisFrame(
                 sample.position,
-                sample.thumbnail,
-                letterbox_tracker.update(sample.thumbnail.luma, sample.position.time),
+                sample.image,
+                letterbox_tracker.update(sample.image.luma, sample.position.time),
             ),
             sample,
         )

@@ -14,7 +14,7 @@ import zmq
 from streamseg import subscribe
 from streamseg.core.addresses import derive_replay_endpoint
 from streamseg.core.events import decode_event, encode_json
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from streamseg.transport.protocol import ReplayRequest
 from tests.support.cli import open_plain_subscriber

@@ -93,7 +93,7 @@ def count_outcomes(shots_by_video, programs, metric, rng, round_count):
         for setup, sequences in sequences_by_setup.items():
             examples = [sequence for sequence, _ in sequences[: min(2, len(sequences) - 1)]]
             if examples:
-                tags.append(Tag(id=setup, name=setup, centroid=examples[0], members=examples, taught=True))
+                tags.append(Tag(id=setup, name=setup, centroid=examples[0], centroids=examples, taught=True))
             kind = "taught set-ups" if examples else "other set-ups of the same video"
             queries += [(kind, setup, sequence) for sequence in sequences[len(examples) :]]
         queries += [

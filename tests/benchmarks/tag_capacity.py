@@ -31,7 +31,7 @@ def main():
             Tag(
                 id=f"t{number}",
                 centroid=members[0][:1],
-                members=members,
+                centroids=members,
                 thumbnail=rng.bytes(THUMBNAIL_BYTES),
             )
         )

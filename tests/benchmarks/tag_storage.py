@@ -9,8 +9,8 @@ import numpy as np
 
 from streamseg.core.tags import REGION_COUNT, ShotRecord, Tag
 from streamseg.imaging.jpeg import encode_jpeg
-from streamseg.storage.queries import read_tag_summaries
 from streamseg.storage.state_store import StateStore
+from streamseg.storage.tags.queries import read_tag_summaries
 from tests.support.cli import run_streamseg
 from tests.support.video import generate_shots
 
@@ -30,7 +30,7 @@ def print_duration(label, repeat_count=1):
 def create_changes(shot):
     """One tag in ten has eight prototypes, and the others have one."""
     id, members = f"t{shot % TAG_COUNT + 1}", [SEQUENCE] * (1 if shot % 10 else 8)
-    yield "tv", Tag(id=id, centroid=SEQUENCE, members=members, count=len(members), thumbnail=THUMBNAIL)
+    yield "tv", Tag(id=id, centroid=SEQUENCE, centroids=members, count=len(members), thumbnail=THUMBNAIL)
     positions = {"start_frame": shot, "end_frame": shot + 1, "start_time": shot, "end_time": shot + 1}
     yield (
         "tv",

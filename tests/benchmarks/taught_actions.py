@@ -14,7 +14,7 @@ import numpy as np
 
 from streamseg import Settings, analyze
 from streamseg.media.synthetic import encode_video
-from streamseg.storage.codebook import write_codebook
+from streamseg.storage.tags.codebook import write_codebook
 from streamseg.workflows.learn import learn_codebook
 
 

@@ -10,7 +10,7 @@ from streamseg.analysis.tagging.metric import SequenceMetric
 from streamseg.cli.learn import learn
 from streamseg.core.tags import Codebook, ShotRecord, TagStore, pack_record, unpack_record
 from streamseg.errors import UsageError
-from streamseg.storage.codebook import read_codebook, write_codebook
+from streamseg.storage.tags.codebook import read_codebook, write_codebook
 from streamseg.workflows.codebook_builder import CodebookBuilder
 from tests.support.camera_footage import generate_activity_frames
 from tests.support.events import filter_events, run_segmenter
@@ -80,7 +80,7 @@ def test_add_keeps_ids_names_and_merges_and_skips_stored_examples(tmp_path):
     pitch, indoors = ("c1", "pitch"), ("c2", "indoors")
     assert collect_tags(path, range(6)) == [pitch, indoors, indoors, pitch, indoors, ("c4", "advert")]
     codebook = read_codebook(path)
-    assert [(tag.count, len(tag.members)) for tag in codebook.tags] == [(2, 2), (1, 1), (2, 2), (1, 1)]
+    assert [(tag.count, len(tag.centroids)) for tag in codebook.tags] == [(2, 2), (1, 1), (2, 2), (1, 1)]
     assert len(codebook.shots) == 6
 
 
@@ -138,7 +138,7 @@ def test_forced_tags_have_a_prototype_near_each_of_their_shots():
     shots = make_shots(*range(0, 36, 3), 0.01, 1000)
     codebook = cluster_shots(shots, tag_count=2)
     assert match_shots(codebook, shots) == ["c1"] * 13 + ["c2"]
-    assert [len(tag.members) for tag in codebook.tags] == [12, 1]
+    assert [len(tag.centroids) for tag in codebook.tags] == [12, 1]
 
 
 def test_examples_and_negatives_apply_to_a_named_automatic_tag():

@@ -3,7 +3,7 @@
 import signal
 from contextlib import closing
 
-from streamseg.storage.arming import Arming
+from streamseg.storage.incidents.arming import Arming
 from streamseg.storage.state_store import StateStore
 from tests.support.cli import run_streamseg, write_three_shots
 from tests.support.http_origin import HttpOrigin

@@ -8,8 +8,8 @@ from PIL import Image
 
 from streamseg.core.tag_edits import RenameTag
 from streamseg.errors import UsageError
-from streamseg.storage.library import list_tag_summaries, read_library
 from streamseg.storage.state_store import StateStore
+from streamseg.storage.tags.library import list_tag_summaries, read_library
 from streamseg.workflows import edit_tags
 from tests.support.cli import parse_events, read_until, run_streamseg, start_streamseg
 from tests.support.video import generate_shots, write_video

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import streamseg as package
-from streamseg.storage.codebook import write_codebook
 from streamseg.storage.state_store import StateStore
+from streamseg.storage.tags.codebook import write_codebook
 from tests.support.cli import parse_events, run_streamseg
 from tests.support.events import filter_events, run_segmenter
 from tests.support.video import generate_shots, write_video

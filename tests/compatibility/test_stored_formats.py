@@ -12,11 +12,11 @@ from streamseg.analysis.tagging.descriptors import load_descriptor
 from streamseg.analysis.tagging.metric import SequenceMetric
 from streamseg.core.tags import pack_record
 from streamseg.errors import UsageError
-from streamseg.storage.codebook import read_codebook
-from streamseg.storage.database import VERSION, open_read_only
-from streamseg.storage.library import read_library
-from streamseg.storage.migrations import JOURNAL_MIGRATIONS
+from streamseg.storage.journal.database import VERSION, open_read_only
+from streamseg.storage.journal.migrations import JOURNAL_MIGRATIONS
 from streamseg.storage.state_store import StateStore
+from streamseg.storage.tags.codebook import read_codebook
+from streamseg.storage.tags.library import read_library
 from tests.compatibility.videos import CAMERA_OPTIONS
 from tests.support.cli import parse_events, run_streamseg
 from tests.support.video import generate_shots
@@ -93,7 +93,7 @@ def test_migration_keeps_every_record_and_anchors_named_tags(run_command, tmp_pa
     assert pack_record([replace(tag, anchor_count=1) for tag in after.tags]) == pack_record(before.tags)
     assert run_command("tags", "list", *STORES["state"]) == read_expected("state_tags")
     named_tags = [tag for tag in (*after.tags, *read_codebook(FIXTURES / "tags.codebook").tags) if tag.name]
-    assert [tag.anchor_count for tag in named_tags] == [len(tag.members) for tag in named_tags]
+    assert [tag.anchor_count for tag in named_tags] == [len(tag.centroids) for tag in named_tags]
     assert max(tag.anchor_count for tag in named_tags) > 1
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from streamseg.config import load_configuration
-from streamseg.runtime import label_rules
-from tests.support.text_model import ColourTextModel
+from streamseg.runtime.sinks import label_rules
+from tests.support.text_model import ColorTextModel
 
 STREAMS = """
 [streams]
@@ -40,7 +40,7 @@ labels.vehicle = "a blue object"
     ],
 )
 def test_unsatisfiable_rule_gets_one_warning(tmp_path, caplog, monkeypatch, rules, expected):
-    monkeypatch.setattr(label_rules, "load_text_model", lambda _: ColourTextModel())
+    monkeypatch.setattr(label_rules, "load_text_model", lambda _: ColorTextModel())
     (path := tmp_path / "c.toml").write_text(f"{STREAMS}[sinks.webhook]\n{rules}")
     label_rules.validate_label_rules(load_configuration(path))
     assert len(caplog.messages) == bool(expected)

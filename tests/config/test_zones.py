@@ -7,7 +7,7 @@ from streamseg.core.stats import StreamStats
 from streamseg.core.tags import EventBatch
 from streamseg.core.zones import Zone
 from streamseg.outputs.metrics import Metrics
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 from tests.support.event_builder import make_event
 
 POLYGON_TOML = "polygon = [[0, 0], [1, 0], [0, 0.5]]"

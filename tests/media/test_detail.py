@@ -28,7 +28,7 @@ def video(frames, tmp_path_factory):
 
 
 def list_detail_frames(samples):
-    return [sample.position.frame for sample in samples if sample.thumbnail.detail]
+    return [sample.position.frame for sample in samples if sample.image.detail]
 
 
 def list_first_frames_of_intervals(samples):
@@ -59,15 +59,15 @@ def test_detail_goes_to_an_analysed_frame_when_frames_are_skipped(video, monkeyp
 def test_zero_interval_selects_every_frame_and_leaves_thumbnails_unchanged(video, frames):
     samples = read_samples(video, detail=REQUEST._replace(interval=0))
     for sample, expected, frame in zip(samples, read_samples(video), frames, strict=True):
-        assert np.array_equal(sample.thumbnail.luma, expected.thumbnail.luma)
-        assert abs(sample.thumbnail.detail.luma - frame @ [0.299, 0.587, 0.114]).mean() < 4
+        assert np.array_equal(sample.image.luma, expected.image.luma)
+        assert abs(sample.image.detail.luma - frame @ [0.299, 0.587, 0.114]).mean() < 4
 
 
 def test_reduced_resolution_decoding_keeps_the_requested_resolution(tmp_path):
     stripes = np.zeros((720, 1280, 3), np.uint8)
     stripes[:, ::2] = 255
     video = write_video(tmp_path / "stripes.avi", [stripes] * 2, codec="mjpeg", pix_fmt="yuvj420p")
-    luma = read_samples(video, detail=DetailRequest(1280, 720, 1))[0].thumbnail.detail.luma
+    luma = read_samples(video, detail=DetailRequest(1280, 720, 1))[0].image.detail.luma
     assert luma[:, ::2].mean() - luma[:, 1::2].mean() > 200
 
 
@@ -82,7 +82,7 @@ def test_buffer_weights_include_detail_bytes(video, monkeypatch):
     weights_per_byte = []
     for request in (None, DetailRequest(640, 360, 0.6)):
         weights.clear()
-        thumbnails = [sample.thumbnail for sample in read_samples(video, detail=request)]
+        thumbnails = [sample.image for sample in read_samples(video, detail=request)]
         thumbnails += [thumbnail.detail for thumbnail in thumbnails if thumbnail.detail]
         weights_per_byte.append(sum(weights) / sum(t.luma.nbytes + t.chroma.nbytes for t in thumbnails))
     assert weights_per_byte[1] == pytest.approx(weights_per_byte[0], rel=0.1)

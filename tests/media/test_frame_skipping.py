@@ -50,7 +50,7 @@ def test_skipped_frames_are_counted_and_fetched_exactly(tmp_path, frames, enable
     for index in np.random.default_rng(0).permutation(len(sparse))[:40]:
         if fetch := sparse[index].fetch:
             for position, thumbnail in zip(sparse[index].skipped, fetch(), strict=True):
-                assert np.array_equal(thumbnail.luma, complete[position.frame].thumbnail.luma)
+                assert np.array_equal(thumbnail.luma, complete[position.frame].image.luma)
     assert get_boundary_frames(list(analyze(video))) == get_boundary_frames(
         list(analyze(video, decode_all=True))
     )
@@ -60,10 +60,10 @@ def test_skipped_frames_are_counted_and_fetched_exactly(tmp_path, frames, enable
 def test_h264_frames_beside_a_cut_need_no_fetch(tmp_path, frames, enable_skipping, name):
     video = write_video(tmp_path / name, frames, **ENCODINGS["closed.mp4"])
     complete, sparse = read_samples(video, decode_all=True), read_samples(video)
-    decoded = {sample.position.frame: sample.thumbnail.luma for sample in sparse}
+    decoded = {sample.position.frame: sample.image.luma for sample in sparse}
     assert len(decoded) < 0.7 * len(frames)
     assert {frame for cut in CUTS for frame in (cut - 1, cut)} <= decoded.keys()
-    assert all(np.array_equal(luma, complete[frame].thumbnail.luma) for frame, luma in decoded.items())
+    assert all(np.array_equal(luma, complete[frame].image.luma) for frame, luma in decoded.items())
 
 
 def test_timestamps_in_decoding_order_do_not_reorder_frames(tmp_path, frames, enable_skipping):
@@ -118,8 +118,8 @@ def test_rotated_anamorphic_file_reports_its_display_aspect(tmp_path, frames):
     subprocess.run([require_program("ffmpeg"), "-v", "error", *arguments], check=True)
     assert [next(analyze(video)).aspect for video in (plain, rotated)] == [1.7778, 0.5]
     assert np.allclose(
-        read_samples(rotated)[70].thumbnail.luma[:36].mean(),
-        read_samples(plain)[70].thumbnail.luma[:, 64:].mean(),
+        read_samples(rotated)[70].image.luma[:36].mean(),
+        read_samples(plain)[70].image.luma[:, 64:].mean(),
         atol=1,
     )
 

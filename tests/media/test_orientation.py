@@ -38,9 +38,7 @@ def test_mirrored_video_is_upright_in_thumbnails_and_snapshots(tmp_path, rotatio
     stored = np.rot90(np.flip(upright, int(flip == "hflip")), -rotation // 90)
     video = write_frames(tmp_path / "video.mp4", [stored] * 3, "libx264", "yuv420p", rotation, **{flip: True})
     encoders = []
-    thumbnail = read_samples(video, detail=DetailRequest(160, 96, 0), on_snapshot=encoders.append)[
-        0
-    ].thumbnail
+    thumbnail = read_samples(video, detail=DetailRequest(160, 96, 0), on_snapshot=encoders.append)[0].image
     snapshot = np.asarray(Image.open(BytesIO(encoders[0]())))
     assert snapshot.shape == upright.shape
     for image in (thumbnail.luma, thumbnail.detail.luma, snapshot):

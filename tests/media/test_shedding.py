@@ -28,7 +28,7 @@ def decode_with_lag(video, lag):
     indices = np.cumsum([1 + len(output.skipped) for output in outputs]) - 1
     assert not any(output.error_count for output in outputs)
     return {
-        index: output.thumbnail.luma for index, output in zip(indices, outputs, strict=True)
+        index: output.image.luma for index, output in zip(indices, outputs, strict=True)
     }, stats.frames_shed
 
 

@@ -20,7 +20,7 @@ from streamseg.core.timeline import START_POSITION
 from streamseg.media.reader import SourceReader
 from streamseg.outputs.exports.scene_list import render_scene_list
 from streamseg.outputs.exports.shots import ShotList
-from streamseg.storage.library import read_library
+from streamseg.storage.tags.library import read_library
 from tests.support.cli import run_streamseg
 from tests.support.http_origin import HttpOrigin, create_hls_files
 from tests.support.media import read_samples, run_ffmpeg
@@ -82,7 +82,7 @@ def assert_receivers_agree(first_samples, second_samples):
     for first, second in pairs:
         assert first.position.frame != second.position.frame
         assert first.position.source_utc == pytest.approx(second.position.source_utc, abs=1e-3)
-        assert (first.thumbnail.luma == second.thumbnail.luma).all()
+        assert (first.image.luma == second.image.luma).all()
 
 
 @pytest.mark.parametrize("frames_before_wrap", [50, FRAME_COUNT])

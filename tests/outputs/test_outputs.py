@@ -14,7 +14,7 @@ from streamseg.core.timecode import format_clock_time
 from streamseg.errors import UsageError
 from streamseg.outputs.console import ConsoleOutput
 from streamseg.outputs.metrics import Metrics
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.web.access import AccessPolicy
 from streamseg.web.server import HttpServer, build_monitoring_routes
 from tests.support.event_builder import make_event

@@ -18,9 +18,9 @@ from PIL import Image
 from streamseg.config.shards import StreamAssignment
 from streamseg.config.sinks import parse_sinks
 from streamseg.core.tags import EventBatch
-from streamseg.runtime.sink_worker import SinkWorker
-from streamseg.storage.arming import Arming
-from streamseg.storage.event_log import EventLog
+from streamseg.runtime.sinks.worker import SinkWorker
+from streamseg.storage.incidents.arming import Arming
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from tests.support.broker import read_retained, start_mosquitto
 from tests.support.cli import read_until, run_streamseg, start_streamseg

@@ -92,9 +92,9 @@ def test_video_is_untouched_and_the_cuts_are_those_of_run(environment, tmp_path)
 def test_every_format_is_read_as_the_same_frame(environment, tmp_path):
     """One shot continues through all the changes of caps, so a misread format would be a cut."""
     still = write_video(tmp_path / "still.mp4", generate_shots([1]) * 8)
-    in_colour = [name for name in FORMATS.split() if "GRAY" not in name]
+    in_color = [name for name in FORMATS.split() if "GRAY" not in name]
     sizes = ["width=320,height=180", "width=333,height=187", "width=1366,height=868"]
-    caps = [f"format={name},{sizes[index % 3]}" for index, name in enumerate(in_colour)]
+    caps = [f"format={name},{sizes[index % 3]}" for index, name in enumerate(in_color)]
     events = run_scenario(environment, "push_formats", still, *caps)["events"]
     assert get_shot_starts(events) == [0]
     assert [event["frame"] for event in events if event["type"] == "shot.end"] == [8 * len(caps)]

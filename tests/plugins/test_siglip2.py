@@ -43,7 +43,7 @@ def test_the_real_model_labels_ranks_abstains_and_caches_prompts():
     assert isinstance(descriptor, Descriptor) and isinstance(model, TextModel)
     assert descriptor.name == BuiltinDescriptor.name
 
-    circle, title, black = (Image.new("RGB", (320, 240), colour) for colour in ("white", "navy", "black"))
+    circle, title, black = (Image.new("RGB", (320, 240), color) for color in ("white", "navy", "black"))
     ImageDraw.Draw(circle).circle((160, 120), 80, "red")
     ImageDraw.Draw(title).text((160, 120), "THE END", "white", anchor="mm", font_size=56)
     classify_vector = model.create_classifier(

@@ -13,7 +13,7 @@ from streamseg_plugins.webhook import Webhook
 
 from streamseg import SourceError, UsageError, analyze
 from streamseg.config import load_configuration
-from streamseg.runtime.sink_worker import create_sink
+from streamseg.runtime.sinks.worker import create_sink
 from tests.support.cli import write_three_shots
 from tests.support.event_builder import make_event
 from tests.support.http_origin import HttpOrigin

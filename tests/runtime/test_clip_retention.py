@@ -12,10 +12,10 @@ import pytest
 
 from streamseg.core.stats import StreamStats
 from streamseg.media.record.mp4 import CopiedPacket
-from streamseg.runtime import clip_writer
-from streamseg.runtime.clip_writer import ClipFile, ClipWriter
-from streamseg.storage.clips import RESERVED_BYTES, ClipMetadata, ClipStore
-from streamseg.storage.journal import RetentionPolicy
+from streamseg.runtime.recording import clip_muxer
+from streamseg.runtime.recording.clip_muxer import ClipFile, ClipMuxer
+from streamseg.storage.incidents.clips import RESERVED_BYTES, ClipMetadata, ClipStore
+from streamseg.storage.journal.entries import RetentionPolicy
 from tests.support.cli import run_streamseg
 from tests.support.video import generate_shots, write_video
 
@@ -117,11 +117,11 @@ def test_failed_clip_releases_its_space_before_its_condition_ends(tmp_path, monk
         file = path.open("wb")
         return SimpleNamespace(write_packets=lambda packets: file.write(packets[0].data), close=file.close)
 
-    monkeypatch.setattr(clip_writer, "Mp4Writer", create_muxer)
+    monkeypatch.setattr(clip_muxer, "Mp4Writer", create_muxer)
     store = ClipStore(tmp_path, RetentionPolicy(30, 1.5 * CLIP_BYTES / 1e6))
     endless, other = (ClipFile(StreamStats(name), store.get_path(name, "1"), (2, 2)) for name in "ab")
     packets = [CopiedPacket(None, bytes(CLIP_BYTES), 0, 0, 1, True, True)]
-    with closing(ClipWriter(store)) as writer:
+    with closing(ClipMuxer(store)) as writer:
         for clip in (endless, endless, other):
             writer.submit_packets(clip, packets, {"1": 0.0}, is_last=clip is other)
     assert (endless.stats.clips_dropped, other.stats.clips_dropped) == (1, 0)

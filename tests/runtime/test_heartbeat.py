@@ -11,7 +11,7 @@ from streamseg import Settings
 from streamseg.analysis.pipeline import AnalysisPipeline
 from streamseg.core.sources import parse_source
 from streamseg.errors import AnalysisError
-from streamseg.runtime.stream_worker import StreamWorker
+from streamseg.runtime.streams.worker import StreamWorker
 from tests.support.cli import parse_events, read_until, run_streamseg, start_streamseg
 from tests.support.mock_camera import MockCamera
 from tests.support.service import ServiceProcess

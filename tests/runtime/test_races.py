@@ -10,9 +10,9 @@ from streamseg.core.settings import Settings
 from streamseg.core.sources import parse_sources
 from streamseg.core.tag_edits import RenameTag
 from streamseg.runtime import service as service_module
-from streamseg.runtime.scheduler import StreamScheduler
 from streamseg.runtime.service import Service
-from streamseg.storage.event_log import EventLog
+from streamseg.runtime.streams.scheduler import StreamScheduler
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from tests.support.cli import TIMEOUT_SECONDS, write_three_shots
 
@@ -44,7 +44,7 @@ def test_file_added_while_the_last_file_thread_exits_is_read(clip, monkeypatch):
         if is_reload:
             workers_started.set()
 
-    monkeypatch.setattr("streamseg.runtime.scheduler.get_cpu_count", lambda: 1)
+    monkeypatch.setattr("streamseg.runtime.streams.scheduler.get_cpu_count", lambda: 1)
     monkeypatch.setattr(StreamScheduler, "_drain_file_queue", drain_and_stay_alive)
     monkeypatch.setattr(StreamScheduler, "start_workers", start_and_notify)
     reload_signal = SimpleNamespace(consume_request=lambda: pending_requests and pending_requests.pop())

@@ -20,11 +20,11 @@ from streamseg.config.service import ServiceSettings
 from streamseg.core.sources import parse_source
 from streamseg.media.record.mp4 import CopiedPacket, Mp4Writer
 from streamseg.media.record.ring_buffer import PacketRingBuffer
-from streamseg.runtime import clip_writer
 from streamseg.runtime.outputs import open_outputs
+from streamseg.runtime.recording import clip_muxer
 from streamseg.runtime.service import Service
-from streamseg.storage import clips
-from streamseg.storage.journal import RetentionPolicy
+from streamseg.storage.incidents import clips
+from streamseg.storage.journal.entries import RetentionPolicy
 from tests.support.media import run_ffmpeg
 from tests.support.mock_camera import MockCamera
 from tests.support.programs import require_program
@@ -129,6 +129,12 @@ def test_clip_has_the_frames_around_the_condition(video, record, tmp_path, name)
     assert stats.clips_dropped == 0
 
 
+def test_clip_of_a_slow_plugin_has_its_start(video, record, monkeypatch):
+    monkeypatch.setattr(ScriptedDetector, "max_latency", 52.0)
+    [location], _ = record(video, [("a", 6, 7)])
+    assert read_frame_numbers(location.path)[0] == 20
+
+
 def test_clip_after_a_splice_and_a_seek_has_the_right_frames(video, record, tmp_path):
     part = run_ffmpeg(video, "-t 30 -c:v libx264 -g 20 -sc_threshold 0", tmp_path / "part.ts")
     (spliced := tmp_path / "spliced.ts").write_bytes(part.read_bytes() * 2)
@@ -224,7 +230,7 @@ def test_full_disk_drops_clips_and_logs_once(video, record, monkeypatch, caplog,
 def test_blocked_disk_does_not_block_the_analysis(video, record, monkeypatch):
     is_finished = threading.Event()
     monkeypatch.setattr(Mp4Writer, "write_packets", lambda *_: is_finished.wait())
-    monkeypatch.setattr(clip_writer, "MAX_QUEUED_BYTES", video.stat().st_size // 3)
+    monkeypatch.setattr(clip_muxer, "MAX_QUEUED_BYTES", video.stat().st_size // 3)
     _, stats = record(video, [("a", 10, 55)], on_finished=is_finished.set)
     assert stats.frames_read == FRAME_COUNT and stats.clips_dropped == 1
 

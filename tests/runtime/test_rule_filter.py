@@ -8,10 +8,10 @@ import pytest
 from streamseg import UsageError
 from streamseg.config import load_configuration
 from streamseg.config.sinks import parse_sinks
-from streamseg.runtime.label_rules import validate_label_rules
-from streamseg.runtime.rule_filter import RuleFilter
+from streamseg.runtime.sinks.label_rules import validate_label_rules
+from streamseg.runtime.sinks.rule_filter import RuleFilter
 from streamseg.storage import arming as arming_module
-from streamseg.storage.arming import Arming
+from streamseg.storage.incidents.arming import Arming
 from tests.support.event_builder import make_event
 
 MONDAY = 1_799_020_800  # 2027-01-04 00:00 UTC

@@ -10,7 +10,7 @@ from PIL import Image
 from streamseg.core.settings import Settings
 from streamseg.core.sources import parse_sources
 from streamseg.runtime.service import Service
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 from tests.support.cli import write_three_shots
 
 
@@ -24,7 +24,7 @@ def create_service(locations, **settings):
 
 
 def test_concurrent_files_are_limited_to_the_cpu_count(clip, monkeypatch):
-    monkeypatch.setattr("streamseg.runtime.scheduler.get_cpu_count", lambda: 2)
+    monkeypatch.setattr("streamseg.runtime.streams.scheduler.get_cpu_count", lambda: 2)
     events = []
     service = create_service([clip] * 5)
     assert service.get_readiness_error()

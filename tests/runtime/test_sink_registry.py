@@ -14,9 +14,9 @@ from streamseg import UsageError
 from streamseg.config.shards import StreamAssignment
 from streamseg.config.sinks import parse_sinks
 from streamseg.core.tags import EventBatch
-from streamseg.runtime.sink_registry import SinkRegistry
-from streamseg.storage.arming import Arming
-from streamseg.storage.event_log import EventLog
+from streamseg.runtime.sinks.registry import SinkRegistry
+from streamseg.storage.incidents.arming import Arming
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from tests.support.broker import read_retained, start_mosquitto
 from tests.support.event_builder import make_event

@@ -3,8 +3,8 @@ import subprocess
 import pytest
 
 from streamseg import UsageError
-from streamseg.storage.backup import create_backup, restore_backup
-from streamseg.storage.database import FILE_NAME
+from streamseg.storage.journal.backup import create_backup, restore_backup
+from streamseg.storage.journal.database import FILE_NAME
 from tests.support.cli import run_streamseg
 from tests.support.delivery import assert_contiguous, find_free_endpoint, read_journal
 from tests.support.event_load import start_load_process

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from streamseg.storage.backup import create_backup
-from streamseg.storage.database import copy_database, open_read_only
+from streamseg.storage.journal.backup import create_backup
+from streamseg.storage.journal.database import copy_database, open_read_only
 from tests.support.cli import run_streamseg
 from tests.support.stored_events import execute_sql, store_events
 

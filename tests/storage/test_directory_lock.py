@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from streamseg import UsageError
-from streamseg.storage.directory_lock import DirectoryLockedError
+from streamseg.storage.journal.directory_lock import DirectoryLockedError
 from streamseg.storage.state_store import StateStore
 
 

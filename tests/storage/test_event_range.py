@@ -5,9 +5,9 @@ import random
 
 from streamseg.core.events import encode_json
 from streamseg.core.state import StreamState
-from streamseg.storage.database import open_read_only
-from streamseg.storage.event_range import TimeRange
-from streamseg.storage.event_search import search_events
+from streamseg.storage.journal.database import open_read_only
+from streamseg.storage.journal.event_range import TimeRange
+from streamseg.storage.journal.event_search import search_events
 from tests.support.camera_events import START_UTC, build_camera_events, store_camera_events
 from tests.support.cli import run_streamseg
 from tests.support.stored_events import execute_sql

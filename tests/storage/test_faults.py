@@ -10,13 +10,13 @@ from streamseg import subscribe
 from streamseg.config.sinks import SinkSettings
 from streamseg.core.events import decode_event, encode_json
 from streamseg.core.tags import Tag
-from streamseg.runtime import sink_worker
-from streamseg.storage.database import FILE_NAME, open_read_only
-from streamseg.storage.directory_lock import DirectoryLockedError
-from streamseg.storage.event_log import EventLog
-from streamseg.storage.journal import RetentionPolicy, query_events
-from streamseg.storage.library import read_library
+from streamseg.runtime.sinks import worker as sink_worker
+from streamseg.storage.journal.database import FILE_NAME, open_read_only
+from streamseg.storage.journal.directory_lock import DirectoryLockedError
+from streamseg.storage.journal.entries import RetentionPolicy, query_events
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
+from streamseg.storage.tags.library import read_library
 from tests.support.cli import parse_events, run_streamseg, start_streamseg
 from tests.support.delivery import find_free_endpoint, read_journal, receive_events
 from tests.support.event_load import ShotGenerator, serve_events
@@ -30,7 +30,7 @@ def state(tmp_path):
 
 def create_tag(number):
     sequence = np.zeros((4, 64), np.float32)
-    return Tag(id=f"t{number}", centroid=sequence, members=[sequence], thumbnail=bytes(2000))
+    return Tag(id=f"t{number}", centroid=sequence, centroids=[sequence], thumbnail=bytes(2000))
 
 
 @pytest.mark.parametrize("file_name", ["", FILE_NAME, f"{FILE_NAME}-wal", "lock"])

@@ -10,12 +10,12 @@ from streamseg.core.events import ConditionEnd, ConditionStart, FramePosition
 from streamseg.core.incidents import format_incident_id, format_snapshot_path
 from streamseg.core.state import StreamState
 from streamseg.core.tags import EventBatch
-from streamseg.runtime.recovery import close_crashed_streams
-from streamseg.storage.backup import create_backup, restore_backup
-from streamseg.storage.event_log import EventLog
-from streamseg.storage.incidents import IncidentFilter, list_incidents
-from streamseg.storage.journal import RetentionPolicy
-from streamseg.storage.snapshots import read_snapshot
+from streamseg.runtime.streams.recovery import close_crashed_streams
+from streamseg.storage.incidents.queries import IncidentFilter, list_incidents
+from streamseg.storage.incidents.snapshots import read_snapshot
+from streamseg.storage.journal.backup import create_backup, restore_backup
+from streamseg.storage.journal.entries import RetentionPolicy
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 
 UTC = 1_700_000_000

@@ -11,8 +11,8 @@ import pytest
 
 from streamseg import subscribe
 from streamseg.core.events import encode_json
-from streamseg.storage.database import FILE_NAME, VERSION
-from streamseg.storage.library import read_library
+from streamseg.storage.journal.database import FILE_NAME, VERSION
+from streamseg.storage.tags.library import read_library
 from tests.support.cli import parse_events, read_until, run_streamseg, start_streamseg, write_three_shots
 from tests.support.delivery import assert_contiguous, find_free_endpoint, read_journal, receive_events
 from tests.support.video import generate_shots, write_video

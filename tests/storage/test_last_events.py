@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from streamseg.cli.events import events
-from streamseg.storage import journal
+from streamseg.storage.journal import entries as journal
 from tests.support.camera_events import START_UTC, build_camera_events, store_camera_events
 
 EVENT_COUNT = 4000

@@ -3,8 +3,8 @@
 from contextlib import closing
 
 from streamseg.core.events import encode_json
-from streamseg.storage.database import open_for_writing
-from streamseg.storage.journal import JournalEntry, append_entries
+from streamseg.storage.journal.database import open_for_writing
+from streamseg.storage.journal.entries import JournalEntry, append_entries
 from tests.support.event_builder import make_event
 
 START_UTC = 1_700_000_000

@@ -8,8 +8,8 @@ from collections import defaultdict
 
 from streamseg import subscribe
 from streamseg.core.events import decode_event
-from streamseg.storage.database import open_read_only
-from streamseg.storage.journal import query_events
+from streamseg.storage.journal.database import open_read_only
+from streamseg.storage.journal.entries import query_events
 from tests.support.event_load import start_load_process
 from tests.support.servers import find_free_port
 

@@ -14,7 +14,7 @@ from streamseg.core.state import StreamState
 from streamseg.core.tags import EventBatch
 from streamseg.outputs.json_lines import JsonLinesOutput
 from streamseg.runtime.dispatcher import Dispatcher
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from streamseg.transport.server import EventServer
 

@@ -13,5 +13,5 @@ def create_emitter():
 
 
 def create_results(sample):
-    frame = AnalysisFrame(sample.position, sample.thumbnail, Letterbox())
-    return FrameResults(sample.position, frame=frame, sample=sample, is_black=is_black(sample.thumbnail))
+    frame = AnalysisFrame(sample.position, sample.image, Letterbox())
+    return FrameResults(sample.position, frame=frame, sample=sample, is_black=is_black(sample.image))

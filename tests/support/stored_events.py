@@ -3,8 +3,8 @@
 import sqlite3
 from contextlib import closing
 
-from streamseg.storage.database import FILE_NAME
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.database import FILE_NAME
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from tests.support.event_load import ShotGenerator
 

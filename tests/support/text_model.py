@@ -10,11 +10,11 @@ from streamseg.analysis.tagging.builtin_descriptor import BUILTIN_DESCRIPTOR
 from streamseg.analysis.tagging.descriptors import load_descriptor
 from streamseg.core.text_model import Classification
 
-COLOURS = ("red", "green", "blue")
+COLORS = ("red", "green", "blue")
 _MIN_DOMINANCE, _GREY_WEIGHT, _MIN_SCORE = 60, 0.1, 0.6
 
 
-class ColourTextModel:
+class ColorTextModel:
     """A vector has the fractions of red, green, blue and other pixels.
 
     `image_shapes` records the calls of `embed_image`, which blocks while `gate` is clear and raises `error`.
@@ -22,7 +22,7 @@ class ColourTextModel:
 
     name = "colours-1"
     presets = frozendict(
-        broadcast={colour: f"a {colour} shot" for colour in COLOURS},
+        broadcast={color: f"a {color} shot" for color in COLORS},
         camera={"person": "a red object", "vehicle": "a blue object"},
     )
 
@@ -41,7 +41,7 @@ class ColourTextModel:
         return _normalize_vector(np.bincount(indices, minlength=4) * [1, 1, 1, _GREY_WEIGHT])
 
     def embed_texts(self, texts):
-        rows = [[colour in text.lower().split() for colour in COLOURS] for text in texts]
+        rows = [[color in text.lower().split() for color in COLORS] for text in texts]
         return np.array([_normalize_vector([*row, not any(row)]) for row in rows])
 
     def create_classifier(self, prompts, subject):
@@ -55,11 +55,11 @@ class ColourTextModel:
         return classify_vector
 
 
-class ColourDescriptor:
+class ColorDescriptor:
     """The built-in descriptor, with a `text_model`. `--descriptor colours:ANY` creates another instance."""
 
     def __init__(self, argument=None):
-        self.text_model = ColourTextModel()
+        self.text_model = ColorTextModel()
         for name in dir(BUILTIN_DESCRIPTOR):
             if not name.startswith("_"):
                 setattr(self, name, getattr(BUILTIN_DESCRIPTOR, name))
@@ -71,7 +71,7 @@ def install_text_model(directory, monkeypatch):
     metadata_directory.mkdir(parents=True, exist_ok=True)
     (metadata_directory / "METADATA").write_text("Name: colour-descriptor\nVersion: 1.0\n")
     (metadata_directory / "entry_points.txt").write_text(
-        f"[streamseg.descriptors]\ncolours = {__name__}:ColourDescriptor\n"
+        f"[streamseg.descriptors]\ncolours = {__name__}:ColorDescriptor\n"
     )
     monkeypatch.syspath_prepend(directory)
     monkeypatch.setenv(
@@ -81,10 +81,10 @@ def install_text_model(directory, monkeypatch):
     return load_descriptor("colours").text_model
 
 
-def tint_frame(frame, colour):
-    """Return an RGB frame that has the texture of `frame`, and that the model sees as `colour`."""
+def tint_frame(frame, color):
+    """Return an RGB frame that has the texture of `frame`, and that the model sees as `color`."""
     tinted = frame // 3
-    tinted[..., COLOURS.index(colour)] += 150
+    tinted[..., COLORS.index(color)] += 150
     return tinted
 
 

@@ -23,10 +23,10 @@ WHITENING_EXPONENT = 0.3  # 0.5 would give every direction the same variance
 def compute_shot_statistics(clips, setup_count, rng):
     """Return the mean statistics of each shot, as a (set-ups, shots, statistics) array."""
 
-    def sample_shots(grade, view, recolour):
+    def sample_shots(grade, view, recolor):
         return [
             np.mean(
-                [compute_statistics(image) for image in render_shot_images(view, grade, rng, 3, recolour)], 0
+                [compute_statistics(image) for image in render_shot_images(view, grade, rng, 3, recolor)], 0
             )
             for _ in range(4)
         ]

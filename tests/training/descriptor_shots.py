@@ -26,14 +26,14 @@ def generate_setup(clip, rng):
     clip = clip[:, :: rng.choice([1, -1], p=[0.8, 0.2]), :: rng.choice([1, -1])]
     grey, gamma = np.full((3, 3), 1 / 3), sample_log_uniform(rng, 0.65, 1.8)
     channels = np.eye(3)[rng.permutation(3) if rng.random() < 0.4 else np.arange(3)]
-    colour_matrix = (grey + sample_log_uniform(rng, 0.6, 1.5) * (channels - grey)) * rng.uniform(
+    color_matrix = (grey + sample_log_uniform(rng, 0.6, 1.5) * (channels - grey)) * rng.uniform(
         0.92, 1.08, (3, 1)
     )
     gamma_table = (255 * (np.arange(256) / 255) ** gamma).astype(np.uint8)
-    return clip, lambda image: cv2.transform(cv2.LUT(image, gamma_table), colour_matrix)
+    return clip, lambda image: cv2.transform(cv2.LUT(image, gamma_table), color_matrix)
 
 
-def render_shot_images(clip, grade, rng, image_count, recolour=np.asarray):
+def render_shot_images(clip, grade, rng, image_count, recolor=np.asarray):
     """Yield `image_count` images of the descriptor's size, evenly spaced over a shot of about two seconds."""
     length = min(len(clip), rng.integers(30, 70) // FRAME_STRIDE)
     start = rng.integers(len(clip) - length + 1)
@@ -43,7 +43,7 @@ def render_shot_images(clip, grade, rng, image_count, recolour=np.asarray):
     gain = rng.uniform(0.85, 1.1) * (0.3 if grade == "dark" else 1)
     for index in start + ((np.arange(image_count) + rng.random()) * length / image_count).astype(int):
         image = cv2.resize(np.ascontiguousarray(clip[index]), SIZE, interpolation=cv2.INTER_AREA)
-        image = recolour(image) * np.float32(gain) + 0.6 * _NOISE[rng.integers(len(_NOISE))]
+        image = recolor(image) * np.float32(gain) + 0.6 * _NOISE[rng.integers(len(_NOISE))]
         if grade == "monochrome":
             image = cv2.transform(image, np.full((3, 3), 1 / 3))
         if grade == "letterbox":

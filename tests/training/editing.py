@@ -93,7 +93,7 @@ def _choose_next_setup(old, transition, has_shared_grade, clips, rng):
             new.centre = random_setup.centre * rng.random()
             new.mirror = random_setup.mirror if rng.random() < 0.3 else old.mirror
     elif has_shared_grade:
-        new.gamma, new.colour_matrix, new.vignette = old.gamma, old.colour_matrix, old.vignette
+        new.gamma, new.color_matrix, new.vignette = old.gamma, old.color_matrix, old.vignette
     return new
 
 
@@ -244,7 +244,7 @@ def _apply_overlays(frames, clips, rng):
 def _add_caption(frames, rng):
     height, width = rng.integers(8, 26), rng.integers(50, WIDTH - 8)
     top = HEIGHT - height - rng.integers(2, 14) if rng.random() < 0.7 else rng.integers(HEIGHT - height)
-    has_box, colour, fade_length, line_count = (
+    has_box, color, fade_length, line_count = (
         rng.random() < 0.6,
         rng.integers(0, 256, 3),
         rng.choice([1, 1, 6, 12]),
@@ -264,7 +264,7 @@ def _add_caption(frames, rng):
     text_image *= np.uint8(not has_box or rng.random() < 0.7)
     for i, frame in enumerate(frames):
         patch = frame[top : top + height, left : left + width]
-        caption = np.maximum(text_image, colour.astype(np.uint8) if has_box else patch)
+        caption = np.maximum(text_image, color.astype(np.uint8) if has_box else patch)
         patch[:] = blend_images(
             patch, caption, min(1, (i + 1) / fade_length, (len(frames) - i) / fade_length)
         )

@@ -5,7 +5,7 @@ import numpy as np
 
 from streamseg.analysis.shots.features import FeatureHistory
 from streamseg.core.events import FramePosition
-from streamseg.imaging.downscaling import Downscaler, Thumbnail
+from streamseg.imaging.downscaling import AnalysisImage, Downscaler
 from streamseg.imaging.frame import AnalysisFrame
 from streamseg.imaging.letterbox import LetterboxTracker
 from streamseg.media.synthetic import encode_video
@@ -40,7 +40,7 @@ def read_examples(path, seed):
         thumbnails = [(frame.time, downscaler.downscale_frame(frame)) for frame in container.decode(video=0)]
     # Augmentation: reverse time and flip vertically. Reversal moves each CUT label by one frame.
     reversed_thumbnails = [
-        (timestamp, Thumbnail(thumbnail.luma[::-1].copy(), thumbnail.chroma[::-1, ::-1].copy()))
+        (timestamp, AnalysisImage(thumbnail.luma[::-1].copy(), thumbnail.chroma[::-1, ::-1].copy()))
         for (timestamp, _), (_, thumbnail) in zip(thumbnails, thumbnails[::-1], strict=True)
     ]
     reversed_labels = np.where(labels == CUT, NO_BOUNDARY, labels)[::-1]

@@ -44,7 +44,7 @@ def generate_smooth_noise(rng, cell_count, size=(WIDTH, HEIGHT)):
     )
 
 
-def draw_text(image, rng, line_count, colour, scale):
+def draw_text(image, rng, line_count, color, scale):
     for line in range(line_count):
         text = "".join(rng.choice(list("ABCDEFGHIKLMNOPRSTUW  aeinorst"), rng.integers(5, 16)))
         height = int(30 * scale)
@@ -53,15 +53,15 @@ def draw_text(image, rng, line_count, colour, scale):
             image.shape[0] // 2 + (2 * line + 2 - line_count) * height // 2,
         )
         cv2.putText(
-            image, text, origin, int(rng.choice([0, 2, 3])), scale, colour, int(1 + 2 * scale), cv2.LINE_AA
+            image, text, origin, int(rng.choice([0, 2, 3])), scale, color, int(1 + 2 * scale), cv2.LINE_AA
         )
 
 
 def generate_title_card(rng):
     image = np.empty((*CLIP_SIZE[::-1], 3), np.uint8)
     image[:] = 0 if rng.random() < 0.7 else rng.integers(0, 256, 3)
-    text_colour = rng.integers(170, 256, 3) if image.mean() < 110 else rng.integers(0, 60, 3)
-    draw_text(image, rng, rng.choice([1, 1, 2, 4]), text_colour.tolist(), sample_log_uniform(rng, 0.45, 1.4))
+    text_color = rng.integers(170, 256, 3) if image.mean() < 110 else rng.integers(0, 60, 3)
+    draw_text(image, rng, rng.choice([1, 1, 2, 4]), text_color.tolist(), sample_log_uniform(rng, 0.45, 1.4))
     return image[None]
 
 
@@ -70,15 +70,15 @@ def generate_clip(rng):
     image = np.empty((*CLIP_SIZE[::-1], 3), np.uint8)
     image[:] = base = rng.integers(30, 220, 3)
     for size in np.sort(rng.pareto(1.3, rng.integers(15, 400)) * 6 + 3)[::-1]:
-        colour = np.clip(base + rng.normal(0, 45) + rng.normal(0, 22, 3), 0, 255).tolist()
+        color = np.clip(base + rng.normal(0, 45) + rng.normal(0, 22, 3), 0, 255).tolist()
         centre, half_size = (
             rng.integers(0, CLIP_SIZE),
             (min(size, 150) * rng.uniform(0.3, 1.7, 2)).astype(int),
         )
         if rng.random() < 0.5:
-            cv2.rectangle(image, (centre - half_size).tolist(), (centre + half_size).tolist(), colour, -1)
+            cv2.rectangle(image, (centre - half_size).tolist(), (centre + half_size).tolist(), color, -1)
         else:
-            cv2.ellipse(image, centre.tolist(), half_size.tolist(), rng.uniform(0, 180), 0, 360, colour, -1)
+            cv2.ellipse(image, centre.tolist(), half_size.tolist(), rng.uniform(0, 180), 0, 360, color, -1)
     return image[None]
 
 
@@ -102,7 +102,7 @@ class Setup:
         self.gamma = sample_log_uniform(rng, 0.7, 1.5) if rng.random() < 0.75 else rng.uniform(1.5, 3)
         grey, saturation = np.full((3, 3), 1 / 3), rng.uniform(0.5, 1.5)
         channels = np.eye(3)[rng.permutation(3) if rng.random() < 0.3 else np.arange(3)]
-        self.colour_matrix = (grey + saturation * (channels - grey)) * rng.uniform(0.88, 1.12, (3, 1))
+        self.color_matrix = (grey + saturation * (channels - grey)) * rng.uniform(0.88, 1.12, (3, 1))
         self.vignette = None
         if rng.random() < 0.22 and not self.has_no_effects:
             self.vignette = np.clip(
@@ -137,7 +137,7 @@ def render_shot(setup, length, motion_scale, clips, rng):
         blur_size = (shutter * abs(path[i] - path[max(0, i - 1)]) * zoom[i] * (WIDTH, HEIGHT)).astype(int)
         if blur_size.max() > 1:
             frame = cv2.blur(frame, tuple(blur_size.clip(1).tolist()))
-        frame = cv2.transform(cv2.LUT(frame, gamma_table), setup.colour_matrix)
+        frame = cv2.transform(cv2.LUT(frame, gamma_table), setup.color_matrix)
         frames.append(frame if vignette is None else cv2.multiply(frame, vignette, dtype=cv2.CV_8U))
     if setup.has_no_effects:
         return frames

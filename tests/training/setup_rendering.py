@@ -137,11 +137,11 @@ class Renderer:
             background = torch.where(
                 self.sample_flag(level, 0.4), 0.9, self.sample_uniform(level, channels=(3,))
             )
-            colour = torch.where(is_text, (background.mean(0) < 0.5) * 0.9, background)
+            color = torch.where(is_text, (background.mean(0) < 0.5) * 0.9, background)
             is_drawn = (
                 is_inside & self.sample_flag(level, probability) & (is_text | self.sample_flag(level, 0.75))
             )
-            image = torch.where(is_drawn, colour, image)
+            image = torch.where(is_drawn, color, image)
         return image
 
     def render_batch(self):
@@ -169,13 +169,13 @@ class Renderer:
         contrast = torch.where(is_flat, self.sample_uniform(SCENE), 1)
         density = self.sample_uniform(SCENE, 0.5, 1)
         for index in range(1, LAYER_COUNT):
-            colours, opacity = self.render_object(x, y, scale, index, palette, contrast)
+            colors, opacity = self.render_object(x, y, scale, index, palette, contrast)
             is_present = (
                 ~is_plain
                 & (self.sample_uniform(SETUP) < density)
                 & self.sample_flag(SHOT, 0.95 if index > 3 else 1)
             )
-            image = torch.lerp(image, colours, opacity * is_present)
+            image = torch.lerp(image, colors, opacity * is_present)
         hue = math.pi * self.sample_symmetric(SCENE) * torch.where(self.sample_flag(SCENE, 0.4), 1, 0.1)
         saturation = self.sample_log_uniform(SCENE, 0.4, 1.8) * self.sample_flag(SCENE, 0.88)
         cast = 1 + 0.3 * self.sample_uniform(SCENE) * self.sample_symmetric(SCENE, (3,)) * (saturation > 0)

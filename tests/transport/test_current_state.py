@@ -8,8 +8,8 @@ import pytest
 
 from streamseg import InputError, Publisher, StreamState, subscribe
 from streamseg.core.tags import EventBatch
-from streamseg.storage.event_log import EventLog
-from streamseg.storage.journal import RetentionPolicy
+from streamseg.storage.journal.entries import RetentionPolicy
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from streamseg.transport import replay
 from streamseg.transport.server import EventServer

@@ -10,7 +10,7 @@ import pytest
 from streamseg import UsageError, subscribe
 from streamseg.core.events import encode_json
 from streamseg.core.tags import EventBatch
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.transport.keys import CurveAccess, generate_key_files, read_key_pair
 from streamseg.transport.server import EventServer
 from tests.support.cli import open_plain_subscriber, run_streamseg, write_three_shots

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 from streamseg.core.events import decode_event
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from tests.support.cli import (
     open_plain_subscriber,

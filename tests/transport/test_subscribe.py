@@ -11,8 +11,8 @@ import zmq
 from streamseg import Gap, InputError, Publisher, UsageError, subscribe
 from streamseg.core.events import ConditionEnd, ConditionStart, FramePosition
 from streamseg.core.state import StreamState
-from streamseg.storage.event_log import EventLog
-from streamseg.storage.journal import RetentionPolicy
+from streamseg.storage.journal.entries import RetentionPolicy
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from streamseg.transport import connection
 from tests.support.delivery import find_free_endpoint, kill_repeatedly, receive_events

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from streamseg.storage.incidents import IncidentFilter, list_incidents
-from streamseg.storage.snapshots import read_snapshot
+from streamseg.storage.incidents.queries import IncidentFilter, list_incidents
+from streamseg.storage.incidents.snapshots import read_snapshot
 from streamseg.storage.state_store import StateStore
 from tests.support.camera_footage import generate_activity_frames
 from tests.support.cli import parse_events, run_streamseg

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from PIL import Image
 from playwright.sync_api import expect
 
-from streamseg.core.changes import IncidentKey, PeriodicSnapshot, Snapshot
+from streamseg.core.changes import IncidentKey, PeriodicThumbnail, Snapshot
 from streamseg.core.tags import EventBatch
-from streamseg.storage.event_log import EventLog
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from tests.support.cli import run_streamseg
 from tests.support.event_builder import make_event
@@ -41,7 +41,7 @@ def store_history(state_directory, stream, periodic_jpeg, incident_jpeg):
         ("stream.up", 0, video | {"frame_rate": "25/1", "start_timecode": "00:00:00:00"}),
         ("shot.start", 0, {"transition": "start", "transition_frames": 0, "confidence": 1} | timecode),
     ]
-    changes = [PeriodicSnapshot(25 * seconds, seconds, periodic_jpeg) for seconds in range(600, 3600, 300)]
+    changes = [PeriodicThumbnail(25 * seconds, seconds, periodic_jpeg) for seconds in range(600, 3600, 300)]
     for start in range(1000, 3400, 200):
         records.append(("condition.start", start, {"condition": "activity", "snapshot": ""}))
         records.append(("condition.end", start + 20, {"condition": "activity", "reason": "cleared"}))

@@ -32,10 +32,10 @@ def store_generated_tags(directory, count):
             id=f"t{number}",
             name={7: "Außen \u2013 Studio am Hauptbahnhof \u2013 Kamera 1"}.get(number),
             centroid=sequence,
-            members=[],
+            centroids=[],
             count=max(1, 102 - number),
             air_seconds=number % 101,
-            seen=int(number == 50),
+            last_use_index=int(number == 50),
         )
         for number in range(1, count + 1)
     ]

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from streamseg.core.sources import parse_source
-from streamseg.media.extract.clips import ClipWriter
+from streamseg.media.extract.clips import ClipEncoder
 from streamseg.media.extract.representative import ShotInterval, select_representative_frames
 from tests.support.cli import run_streamseg, write_three_shots
 from tests.support.programs import require_program
@@ -63,7 +63,7 @@ def test_clips_contain_the_frames_and_audio_of_their_shots(name, video_codec, tm
             assert edge.std() == pytest.approx(0.35 if start == 30 else 0, abs=0.06)
 
 
-def test_rotation_aspect_colour_and_variable_frame_rate_are_preserved(tmp_path):
+def test_rotation_aspect_color_and_variable_frame_rate_are_preserved(tmp_path):
     times = [n / 25 + 0.013 * min(n, 40) for n in range(75)]
     source, video = (
         write_video(tmp_path / "plain.mp4", generate_shots([30, 25, 20]), times=times),
@@ -141,7 +141,7 @@ def test_concatenated_intervals_keep_their_audio(tmp_path):
     video, clip = tmp_path / "a.mkv", tmp_path / "clip.mp4"
     inputs = "-i", write_three_shots(tmp_path / "mute.mp4"), "-f", "lavfi", "-i", TONE
     run_ffmpeg(*inputs, "-c:v", "copy", "-c:a", "pcm_s16le", video)
-    with closing(ClipWriter(parse_source(video), 1, 18)) as writer:
+    with closing(ClipEncoder(parse_source(video), 1, 18)) as writer:
         writer.write(clip, [(0.2, 0.6), (1.6, 2.0), (2.6, 3.0)])
     samples = np.frombuffer(run_ffmpeg("-i", clip, "-f", "f32le", "-"), np.float32)
     assert np.flatnonzero(abs(samples) > 0.25)[[0, -1]] / 48_000 == pytest.approx([0.4, 0.8], abs=0.005)

@@ -15,12 +15,12 @@ import pytest
 from streamseg.config.shards import Shard
 from streamseg.core.settings import Settings
 from streamseg.core.state import StreamState
-from streamseg.runtime.stream_worker import StreamWorker
-from streamseg.storage.database import open_read_only
-from streamseg.storage.journal import RetentionPolicy
-from streamseg.storage.library import read_library
-from streamseg.storage.size_limit import SizeLimit
+from streamseg.runtime.streams.worker import StreamWorker
+from streamseg.storage.journal.database import open_read_only
+from streamseg.storage.journal.entries import RetentionPolicy
+from streamseg.storage.journal.size_limit import SizeLimit
 from streamseg.storage.state_store import StateStore
+from streamseg.storage.tags.library import read_library
 from streamseg.workflows import index_scan
 from streamseg.workflows.index import index_paths
 from tests.support.cli import run_streamseg, start_streamseg, write_three_shots

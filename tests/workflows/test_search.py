@@ -15,10 +15,10 @@ from streamseg.errors import UsageError
 from streamseg.outputs.exports.timeline import allocate_reel
 from streamseg.retrieval import by_example
 from streamseg.retrieval.by_example import Query, search_shots
-from streamseg.storage import shot_stores
-from streamseg.storage.library import read_library
-from streamseg.storage.shot_stores import ShotFilter, open_shot_stores
+from streamseg.storage.archive import shot_stores
+from streamseg.storage.archive.shot_stores import ShotFilter, open_shot_stores
 from streamseg.storage.state_store import StateStore
+from streamseg.storage.tags.library import read_library
 from tests.support.video import generate_shots, write_video
 
 FIXTURES = Path(__file__).parents[1] / "compatibility/fixtures"

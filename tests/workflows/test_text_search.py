@@ -18,12 +18,12 @@ from streamseg.core.state import StreamState
 from streamseg.core.tags import EventBatch, SourceFormat
 from streamseg.errors import UsageError
 from streamseg.retrieval import by_text
-from streamseg.storage import embedding_store
-from streamseg.storage.backup import create_backup, restore_backup
-from streamseg.storage.embedding_store import EmbeddingStore
-from streamseg.storage.event_log import EventLog
-from streamseg.storage.journal import RetentionPolicy
-from streamseg.storage.shot_stores import ShotFilter
+from streamseg.storage.archive import embedding_store
+from streamseg.storage.archive.embedding_store import EmbeddingStore
+from streamseg.storage.archive.shot_stores import ShotFilter
+from streamseg.storage.journal.backup import create_backup, restore_backup
+from streamseg.storage.journal.entries import RetentionPolicy
+from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from streamseg.web.access import AccessPolicy
 from streamseg.web.incidents import IncidentApi
@@ -246,7 +246,7 @@ def test_slow_searches_block_no_other_request_and_their_number_is_bounded(model,
             assert sorted(future.result().status_code for future in futures) == [200] * 8 + [503]
 
 
-def test_an_alert_of_a_run_is_found_by_its_colour(tmp_path):
+def test_an_alert_of_a_run_is_found_by_its_color(tmp_path):
     frames = [frame.copy() for frame in generate_activity_frames([("empty", 25)], fps=5)]
     for index, frame in enumerate(frames[40:70]):
         frame[80:130, 40 + 3 * index : 80 + 3 * index] = (10, 10, 200)

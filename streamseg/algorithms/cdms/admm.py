@@ -101,7 +101,7 @@ class AdmmSolver:
         smoothing = 2 * self.parameters.temporal
         numerator, denominator = self.source.compute_hidden_gradient(layer)
         numerator += (
-            gram_negative @ hidden + linear_positive + smoothing * self.source_graph.sum_neighbours(hidden)
+            gram_negative @ hidden + linear_positive + smoothing * self.source_graph.sum_neighbors(hidden)
         )
         denominator += (
             gram_positive @ hidden + linear_negative + smoothing * self.source_graph.degrees * hidden

@@ -17,9 +17,9 @@ class TemporalGraph:
         self._adjacency = np.zeros((len(groups), radius + 1))
         for lag in range(1, radius + 1):
             self._adjacency[lag:, lag] = groups[lag:] == groups[:-lag]
-        self.degrees = self.sum_neighbours(np.ones((len(groups), 1)))
+        self.degrees = self.sum_neighbors(np.ones((len(groups), 1)))
 
-    def sum_neighbours(self, rows: Matrix) -> Matrix:
+    def sum_neighbors(self, rows: Matrix) -> Matrix:
         """Return the adjacency matrix times `rows`."""
         sums = np.zeros_like(rows)
         for lag in range(1, self._adjacency.shape[1]):

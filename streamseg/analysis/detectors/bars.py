@@ -4,7 +4,7 @@ from streamseg.analysis.detectors.debounce import Debouncer
 from streamseg.analysis.emitter import EventEmitter
 from streamseg.analysis.stage import BarsState, FrameResults, FrameStage, Results
 from streamseg.core.events import FramePosition
-from streamseg.imaging.colour_bars import has_colour_bars
+from streamseg.imaging.color_bars import has_color_bars
 from streamseg.imaging.downscaling import Corruption, FrameSample
 
 _ONSET_SECONDS = 2.0
@@ -24,9 +24,9 @@ class BarsStage(FrameStage):
         return _ONSET_SECONDS + 0.5  # the frame that confirms them may follow skipped ones
 
     def process_frame(self, results: FrameResults) -> None:
-        thumbnail, state = results.sample.thumbnail, self._state
-        if thumbnail.corruption is not Corruption.BROKEN:
-            is_visible = has_colour_bars(thumbnail.luma, thumbnail.chroma)
+        image, state = results.sample.image, self._state
+        if image.corruption is not Corruption.BROKEN:
+            is_visible = has_color_bars(image.luma, image.chroma)
             if is_visible != state.is_visible:
                 state = BarsState(is_visible, _find_transition(results.sample, is_visible), state.is_open)
             if changes := self._debouncer.update(is_visible, results.position, state.transition):
@@ -49,9 +49,9 @@ class BarsStage(FrameStage):
 def _find_transition(sample: FrameSample, is_visible: bool) -> FramePosition:
     """Return the first frame, of `sample` and those skipped before it, that has the state `is_visible`."""
     transition = sample.position
-    thumbnails = sample.fetch() if sample.skipped and sample.fetch else ()
-    for position, thumbnail in zip(reversed(sample.skipped), reversed(thumbnails), strict=False):
-        if has_colour_bars(thumbnail.luma, thumbnail.chroma) != is_visible:
+    images = sample.fetch() if sample.skipped and sample.fetch else ()
+    for position, image in zip(reversed(sample.skipped), reversed(images), strict=False):
+        if has_color_bars(image.luma, image.chroma) != is_visible:
             break
         transition = position
     return transition

@@ -1,4 +1,4 @@
-"""The levels, gradients and fine detail of two thumbnails, block by block."""
+"""The levels, gradients and fine detail of two images, block by block."""
 
 import numpy as np
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamseg.analysis.detectors.tampering_state import StoredView
 from streamseg.analysis.detectors.view_comparison import View, ViewClass, ViewComparison
-from streamseg.core.tampering_state import StoredView
 from streamseg.imaging.downscaling import HEIGHT, WIDTH
 
 _TIME_CONSTANT_SECONDS = 20.0

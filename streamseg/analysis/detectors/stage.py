@@ -30,17 +30,17 @@ class DetectorStage[DetectorType: Detector](FrameStage):
         return self._detector.max_latency + self._detector.interval
 
     def process_frame(self, results: FrameResults) -> None:
-        thumbnail, time = results.sample.thumbnail, results.position.time
+        image, time = results.sample.image, results.position.time
         # In an intra-only stream every frame is a keyframe, and none is special.
-        is_gop_start = thumbnail.is_keyframe and not self._follows_keyframe
-        self._follows_keyframe = thumbnail.is_keyframe
-        if not thumbnail.corruption:
+        is_gop_start = image.is_keyframe and not self._follows_keyframe
+        self._follows_keyframe = image.is_keyframe
+        if not image.corruption:
             self._corruption_deadline = time + _MAX_CORRUPTION_SECONDS
-        elif thumbnail.corruption is Corruption.BROKEN or time < self._corruption_deadline:
+        elif image.corruption is Corruption.BROKEN or time < self._corruption_deadline:
             self._follows_corruption = True
             return
         if self._needs_detail:  # the decoder spaces these frames, with some jitter
-            is_due = thumbnail.detail is not None and time >= self._due_time - self._detector.interval / 2
+            is_due = image.detail is not None and time >= self._due_time - self._detector.interval / 2
         else:
             is_due = time >= self._due_time
         if is_due:
@@ -64,19 +64,19 @@ class DetectorStage[DetectorType: Detector](FrameStage):
         results.conditions += tuple(self._detector.process_frame(frame))
 
     def _convert_frame(self, results: FrameResults) -> DetectorFrame:
-        thumbnail, (width, height) = results.sample.thumbnail, self._detector.size
-        scaled = thumbnail.detail if self._needs_detail and thumbnail.detail else thumbnail
+        image, (width, height) = results.sample.image, self._detector.size
+        scaled = image.detail if self._needs_detail and image.detail else image
         luma, chroma = scaled.luma, scaled.chroma
         if luma.shape != (height, width):
-            uncropped = AnalysisFrame(results.position, thumbnail, Letterbox())
+            uncropped = AnalysisFrame(results.position, image, Letterbox())
             luma = uncropped.resample_luma(height, width)
             chroma = uncropped.resample_chroma(height // 2, width // 2)
         return DetectorFrame(
             results.position,
             luma,
             chroma,
-            thumbnail.is_keyframe,
+            image.is_keyframe,
             results.is_black,
-            thumbnail.is_static,
+            image.is_static,
             self._follows_corruption,
         )

@@ -4,11 +4,11 @@ import math
 
 from streamseg.analysis.detectors.debounce import Debouncer
 from streamseg.analysis.detectors.reference_view import ReferenceView
+from streamseg.analysis.detectors.tampering_state import TamperingState
 from streamseg.analysis.detectors.view_comparison import View, ViewClass, ViewComparison
 from streamseg.core.detector import ConditionChange, DetectorFrame
 from streamseg.core.events import ConditionEndReason, FramePosition
 from streamseg.core.settings import AnalysisSettings
-from streamseg.core.tampering_state import TamperingState
 from streamseg.imaging.downscaling import HEIGHT, WIDTH
 
 _ONSET_SECONDS = 4.0  # longer than a passing truck or an autofocus search
@@ -19,7 +19,7 @@ _STORE_INTERVAL_SECONDS = 300.0
 _LONG_GAP_SECONDS = 600.0  # daylight may have changed
 _MAX_DARK_LUMA = 25.0  # a featureless frame below this level may be an unlit scene
 _DAY_NIGHT_RATIO = 2.0
-_FAULTLESS_CLASSES = ("normal", "lighting", "unknown")
+_NORMAL_CLASSES = ("normal", "lighting", "unknown")
 
 
 class TamperingDetector:
@@ -81,7 +81,7 @@ class TamperingDetector:
         view = View.from_planes(frame.luma, frame.chroma)
         view_class = self._classify_view(view)
         changes += self._update_fault(view_class, now)
-        if self._fault or view_class not in _FAULTLESS_CLASSES:
+        if self._fault or view_class not in _NORMAL_CLASSES:
             self._lighting_start = None
             return changes + self._lighting.update(False, now)
         return changes + self._update_reference(view, view_class, now, elapsed)
@@ -106,12 +106,12 @@ class TamperingDetector:
                 return "unknown"
             return "covered" if has_fault or view.luma.mean() > _MAX_DARK_LUMA else "unknown"
         view_class = self._reference.classify_view(view, has_fault=has_fault)
-        if self._follows_gap and not has_fault and view_class not in _FAULTLESS_CLASSES:
+        if self._follows_gap and not has_fault and view_class not in _NORMAL_CLASSES:
             return "lighting" if _is_day_night_change(view, self._reference.mean) else view_class
         return view_class
 
     def _update_fault(self, view_class: ViewClass, now: FramePosition) -> list[ConditionChange]:
-        is_faulty = view_class not in _FAULTLESS_CLASSES
+        is_faulty = view_class not in _NORMAL_CLASSES
         if is_faulty == (self._fault is not None):
             self._transition_start = None
             start = self._fault_start

@@ -2,12 +2,12 @@
 
 from streamseg.analysis.detectors.stage import DetectorStage
 from streamseg.analysis.detectors.tampering import TamperingDetector
+from streamseg.analysis.detectors.tampering_state import STATE_NAME
 from streamseg.analysis.emitter import EventEmitter
 from streamseg.analysis.stage import FrameResults, Results
 from streamseg.core.changes import DetectorState
 from streamseg.core.detector import DetectorFrame
 from streamseg.core.settings import AnalysisSettings
-from streamseg.core.tampering_state import STATE_NAME
 
 
 class TamperingStage(DetectorStage[TamperingDetector]):

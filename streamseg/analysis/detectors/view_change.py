@@ -53,7 +53,7 @@ class ViewChangeFilter:
             if f.position.frame < boundary.position.frame - boundary.transition_frames
         ]
         previous = earlier[-1] if earlier else self._history[0]
-        newest = self._last_non_black.thumbnail
+        newest = self._last_non_black.image
         old, new = (View.from_planes(image.luma, image.chroma) for image in (previous, newest))
         return any(
             ViewComparison(view, reference, self._block_mask).classify_view() in ("covered", "moved")

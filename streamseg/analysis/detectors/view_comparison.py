@@ -28,7 +28,7 @@ _MAX_FABRIC_SPREAD = 5.0  # of the squared gradients, between the 10th and the 9
 _MIN_LEVEL_CORRELATION = 0.85
 _LIGHT_STEP = 1.35
 _MAX_DIM_LUMA = 32.0
-_GREY, _COLOURED = 0.5, 1.2
+_GREY, _COLORED = 0.5, 1.2
 _MAX_SHAKE, _MIN_SHIFT_PEAK = 2, 0.15
 _WINDOW = np.sqrt(np.outer(np.hanning(HEIGHT), np.hanning(WIDTH))).astype(np.float32)
 _SATURATED, _HALO = 243.0, 200.0
@@ -76,7 +76,9 @@ class View(NamedTuple):
     def is_featureless(self, margin: float = 1.0) -> bool:
         """Return whether the frame shows no scene. A `margin` above 1 gives hysteresis."""
         comparison = ViewComparison(self, self)
-        return comparison.sharp_count < margin * _MIN_BLOCK_COUNT or comparison.is_fabric(margin=margin)
+        return comparison.sharp_count < margin * _MIN_BLOCK_COUNT or comparison.is_uniform_texture(
+            margin=margin
+        )
 
 
 class ViewComparison:
@@ -99,7 +101,7 @@ class ViewComparison:
         compared = self._is_matched if self._matched_count >= _MIN_BLOCK_COUNT else slice(None)
         self._gain = _compute_median((self._level / self._reference_level)[compared])
         low, high = sorted((view.chroma_std, reference.chroma_std))
-        self.is_infrared_switch = low < _GREY and high > _COLOURED
+        self.is_infrared_switch = low < _GREY and high > _COLORED
         self.has_new_lighting = self.is_infrared_switch or not 1 / _LIGHT_STEP < self._gain < _LIGHT_STEP
 
     @cached_property
@@ -125,7 +127,7 @@ class ViewComparison:
     def sharp_count(self) -> int:
         return int(np.count_nonzero(self._is_sharp))
 
-    def is_fabric(self, mask: NDArray[np.bool_] | slice = slice(None), margin: float = 1.0) -> bool:
+    def is_uniform_texture(self, mask: NDArray[np.bool_] | slice = slice(None), margin: float = 1.0) -> bool:
         """Return whether the blocks in `mask` have one blurred texture: a scene's texture is uneven."""
         edges = self._edges[mask]
         low, high = np.sort(edges)[[len(edges) // 10, -len(edges) // 10]]
@@ -180,7 +182,7 @@ class ViewComparison:
                 return "defocused"
         is_replaced = self._is_textured & ~self._is_matched
         textured_count = max(self._textured_count, int(np.count_nonzero(self._edges > _MIN_TEXTURE)))
-        if self.sharp_count < 0.3 * textured_count or self.is_fabric(margin=1.5):
+        if self.sharp_count < 0.3 * textured_count or self.is_uniform_texture(margin=1.5):
             return "covered"
         exact_count = np.count_nonzero(self._is_textured & (self._correlation > _EXACT_CORRELATION))
         is_stationary = exact_count >= max(_MIN_BLOCK_COUNT, 0.12 * np.count_nonzero(is_replaced))
@@ -192,7 +194,7 @@ class ViewComparison:
             _HALF_MASKS @ self._is_matched < (1 - max_obscured) * textured_counts
         )
         return any(
-            (np.mean(~self._is_sharp[mask]) > max_obscured or self.is_fabric(mask, 1 / max_obscured))
+            (np.mean(~self._is_sharp[mask]) > max_obscured or self.is_uniform_texture(mask, 1 / max_obscured))
             and not (self._gain > _LIGHT_STEP and _compute_median(self._level[mask]) > _HALO)  # overexposed
             # A half whose lamp is off retains its pattern of brightness.
             and _compute_correlation(self._level[mask], self._reference_level[mask]) < _MIN_LEVEL_CORRELATION
@@ -212,7 +214,7 @@ class ViewComparison:
             if contrast > _LIGHT_STEP:
                 return False
         # Glare has a halo, and a white object has an outline.
-        neighbours = np.concatenate(
+        neighbors = np.concatenate(
             [
                 luma[2:][is_glare[:-2]],
                 luma[:-2][is_glare[2:]],
@@ -220,8 +222,8 @@ class ViewComparison:
                 luma[:, :-2][is_glare[:, 2:]],
             ]
         )
-        outline_count = int(np.count_nonzero(neighbours < _HALO))
-        halo_count = np.count_nonzero(neighbours <= _SATURATED) - outline_count
+        outline_count = int(np.count_nonzero(neighbors < _HALO))
+        halo_count = np.count_nonzero(neighbors <= _SATURATED) - outline_count
         return bool(halo_count > max(outline_count, HEIGHT) or glare_count > 0.8 * luma.size)
 
 

@@ -26,7 +26,7 @@ class Candidate(NamedTuple):
     source: SourceFrame | None
 
     def create_image(self) -> NDArray[np.uint8]:
-        """Return the RGB image inside the letterbox: the decoded pixels, or else the thumbnail's."""
+        """Return the RGB image inside the letterbox: the decoded pixels, or else the image's."""
         if self.source is None:
             return self.frame.to_rgb(WIDTH, HEIGHT)
         left, top = self.frame.letterbox.columns / WIDTH, self.frame.letterbox.rows / HEIGHT
@@ -57,7 +57,7 @@ class FrameSelector:
         newest = self._candidates[-1].frame
         now = newest.position
         for candidate in reversed(self._candidates):
-            position, thumbnail, _ = candidate.frame
+            position, image, _ = candidate.frame
             offset, age = position.time - start.time, now.time - position.time
             if offset < _MIN_OFFSET_SECONDS:
                 break
@@ -66,10 +66,9 @@ class FrameSelector:
             )
             if candidate.source and is_confirmed:
                 is_degraded = offset < _MAX_POSTPONEMENT_SECONDS and (
-                    thumbnail.corruption
-                    or newest.thumbnail.luma.mean() > _FADE_IN_RATIO * thumbnail.luma.mean()
+                    image.corruption or newest.image.luma.mean() > _FADE_IN_RATIO * image.luma.mean()
                 )
-                return None if is_degraded or is_black(thumbnail) else candidate
+                return None if is_degraded or is_black(image) else candidate
         return None
 
     def list_shot_frames(self, start_frame: int, end_frame: int) -> list[Candidate]:
@@ -77,8 +76,8 @@ class FrameSelector:
         candidates = [c for c in self._candidates if start_frame <= c.frame.position.frame < end_frame]
 
         def rank_candidate(candidate: Candidate) -> tuple[bool, bool, int, int]:
-            position, thumbnail, _ = candidate.frame
+            position, image, _ = candidate.frame
             distance = abs(2 * position.frame - start_frame - end_frame)
-            return is_black(thumbnail), not candidate.source, thumbnail.corruption, distance
+            return is_black(image), not candidate.source, image.corruption, distance
 
         return sorted(candidates, key=rank_candidate)

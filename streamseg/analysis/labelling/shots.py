@@ -73,7 +73,7 @@ class ShotLabelStage(FrameStage):
         candidates = self._selector.list_shot_frames(shot.start.frame, max(end_frame, shot.start.frame + 1))
         if not candidates:
             self._emit_label(shot, None)
-        elif is_black(candidates[0].frame.thumbnail):
+        elif is_black(candidates[0].frame.image):
             self._emit_label(shot, _NO_LABEL)
         else:
             self._request_label(shot, candidates[0], tag)

@@ -36,6 +36,6 @@ def compute_fingerprint(samples: Iterable[FrameSample], frame_period: float) -> 
     times, vectors = [], []
     for sample in samples:
         times.append(sample.position.time)
-        vectors.append(compute_vector(AnalysisFrame(sample.position, sample.thumbnail, Letterbox())))
+        vectors.append(compute_vector(AnalysisFrame(sample.position, sample.image, Letterbox())))
     edges = [count_samples(time - times[0]) for time in (*times, times[-1] + frame_period)]
     return np.repeat(vectors, np.diff(edges), axis=0)

@@ -22,7 +22,7 @@ _SEARCH_INTERVAL = 8
 _MIN_PATH_LENGTH, _MAX_VERIFIED_LENGTH = 44, 100
 _COMPLETION_DELAY, _TIMEOUT = 6, 50
 _MIN_MEAN_SCORE = 0.25
-_RIVAL_RATIO = 0.8  # of the leader's score
+_RUNNER_UP_RATIO = 0.8  # of the leader's score
 _MAX_HYPOTHESIS_COUNT = 24
 _MIN_TONE_DIFFERENCE_LEVELS = 2.0
 _MAX_START_ERROR_SECONDS = 0.5
@@ -80,7 +80,11 @@ class ReferenceMatcher:
             if history.count % _SEARCH_INTERVAL == 0:
                 self._search(history)
             leader = self._find_leader()
-            if leader and _has_finished(leader, history.count) and not self._has_rival(leader, history.count):
+            if (
+                leader
+                and _has_finished(leader, history.count)
+                and not self._has_runner_up(leader, history.count)
+            ):
                 self._end_airing(history, leader)
 
     def _search(self, history: FingerprintHistory) -> None:
@@ -134,20 +138,22 @@ class ReferenceMatcher:
         overlapping = (h for h in verified if h.aligner.best.start < first_end - WINDOW_LENGTH // 2)
         return max(overlapping, key=lambda hypothesis: hypothesis.aligner.best.score, default=None)
 
-    def _has_rival(self, leader: _Hypothesis, now: int) -> bool:
+    def _has_runner_up(self, leader: _Hypothesis, now: int) -> bool:
         """Whether a longer edit has matched as well so far, and continues."""
-        return any(_is_rival(other, leader) and not _has_finished(other, now) for other in self._hypotheses)
+        return any(
+            _is_runner_up(other, leader) and not _has_finished(other, now) for other in self._hypotheses
+        )
 
     def _start_airing(self, history: FingerprintHistory, leader: _Hypothesis) -> _Start:
         position = history.find_position(leader.aligner.best.start, -leader.aligner.start_slack)
         name = leader.reference.name
-        rival_names = {other.reference.name for other in self._hypotheses if _is_rival(other, leader)}
+        runner_up_names = {other.reference.name for other in self._hypotheses if _is_runner_up(other, leader)}
         self._edges += (position,)
         self._emitter.emit(
             MatchStart,
             position,
             reference=name,
-            alternatives=sorted(rival_names - {name}),
+            alternatives=sorted(runner_up_names - {name}),
             timecode=self._emitter.format_timecode(position),
         )
         self._start = _Start(position, name)
@@ -214,11 +220,11 @@ def _has_finished(hypothesis: _Hypothesis, now: int) -> bool:
     )
 
 
-def _is_rival(other: _Hypothesis, leader: _Hypothesis) -> bool:
+def _is_runner_up(other: _Hypothesis, leader: _Hypothesis) -> bool:
     path, leading_path = other.aligner.best, leader.aligner.best
     return (
         other.is_verified
         and other is not leader
         and path.start < leading_path.end - WINDOW_LENGTH // 2
-        and path.score >= _RIVAL_RATIO * leading_path.score
+        and path.score >= _RUNNER_UP_RATIO * leading_path.score
     )

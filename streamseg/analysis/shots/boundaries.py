@@ -65,10 +65,10 @@ class BoundaryDetector:
     def iter_detections(self, batch: Sequence[FrameResults]) -> Iterator[list[Detection]]:
         """Yield the detections that each frame confirms."""
         for index, results in enumerate(batch):
-            deferred, self._deferred, thumbnail = self._deferred, None, results.frame.thumbnail
-            if not thumbnail.is_static or thumbnail.corruption or self._is_in_long_black or results.is_black:
+            deferred, self._deferred, image = self._deferred, None, results.frame.image
+            if not image.is_static or image.corruption or self._is_in_long_black or results.is_black:
                 following = (
-                    later for later in islice(batch, index + 1, None) if not later.frame.thumbnail.is_static
+                    later for later in islice(batch, index + 1, None) if not later.frame.image.is_static
                 )
                 if deferred:
                     self._process_frame(deferred, ())
@@ -121,7 +121,7 @@ class BoundaryDetector:
 
     def _is_cut(self, index: int, probability: float) -> bool:
         """Non-maximum suppression: whether the cut `probability` at `index` is a local maximum."""
-        neighbours = self._predictions[max(0, index - 1) : index + 2]
+        neighbors = self._predictions[max(0, index - 1) : index + 2]
         if (
             index == 0
             or self._is_in_long_black
@@ -130,8 +130,8 @@ class BoundaryDetector:
         ):
             return False
         return max(probability, self._predictions[index].cut_probability) >= max(
-            *(other.cut_probability for other in neighbours),
-            min(other.gradual_probability for other in neighbours),
+            *(other.cut_probability for other in neighbors),
+            min(other.gradual_probability for other in neighbors),
         )
 
     def _is_sustained_black(self, index: int) -> bool:

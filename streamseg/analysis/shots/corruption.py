@@ -53,17 +53,17 @@ class CorruptionFilter:
         return self._held[0].boundary.position if self._held else None
 
     def observe(self, frame: AnalysisFrame) -> None:
-        corruption = frame.thumbnail.corruption
-        follows_corruption = bool(self._frames and self._frames[-1].thumbnail.corruption)
-        if corruption is Corruption.BROKEN or (follows_corruption and frame.thumbnail.is_keyframe):
+        corruption = frame.image.corruption
+        follows_corruption = bool(self._frames and self._frames[-1].image.corruption)
+        if corruption is Corruption.BROKEN or (follows_corruption and frame.image.is_keyframe):
             self._suspect_frame_numbers.append(frame.position.frame)
         if corruption and not follows_corruption:
             first_suspect = frame.position.frame - _MARGIN_FRAMES
             while len(self._anchors) > 1 and self._anchors[-1].position.frame > first_suspect:
-                if self._anchors[-1].thumbnail.is_keyframe:
+                if self._anchors[-1].image.is_keyframe:
                     break
                 self._anchors.pop()
-        if not corruption or not self._anchors or (frame.thumbnail.is_keyframe and not _is_concealed(frame)):
+        if not corruption or not self._anchors or (frame.image.is_keyframe and not _is_concealed(frame)):
             self._anchors.append(frame)
         self._frames.append(frame)
 
@@ -80,7 +80,7 @@ class CorruptionFilter:
                 if self._held:
                     accepted += self._release_boundaries(_find_last_before(self._frames, first_frame))
                 accepted.append(detection)
-                if (after := self._get_first_frame(detection)).thumbnail.corruption:
+                if (after := self._get_first_frame(detection)).image.corruption:
                     self._anchors.append(after)  # earlier anchors show the previous shot
         if self._held:
             newest = self._frames[-1]
@@ -129,10 +129,10 @@ def _find_first_from(frames: deque[AnalysisFrame], frame_number: int) -> Analysi
 
 def _is_concealed(frame: AnalysisFrame) -> bool:
     """Whether a corrupt keyframe's lower rows are grey or vertical streaks, which replace lost slices."""
-    luma = frame.thumbnail.luma
+    luma = frame.image.luma
     lower_rows = luma[len(luma) // 2 : len(luma) * 3 // 4]
     gradient = np.abs(np.diff(lower_rows, axis=0)).mean()
-    return bool(frame.thumbnail.corruption and gradient < _MAX_CONCEALED_GRADIENT)
+    return bool(frame.image.corruption and gradient < _MAX_CONCEALED_GRADIENT)
 
 
 def _is_recovery(held: _HeldBoundary, *, is_explained: bool) -> bool:
@@ -140,7 +140,7 @@ def _is_recovery(held: _HeldBoundary, *, is_explained: bool) -> bool:
 
     `is_explained` means that an earlier boundary accounts for the change between the anchors.
     """
-    is_keyframe = held.after.thumbnail.is_keyframe
+    is_keyframe = held.after.image.is_keyframe
     if is_keyframe and (is_explained or _is_concealed(held.after)):
         return True
     return (is_keyframe or is_explained) and (

@@ -54,8 +54,8 @@ class FeatureHistory:
         count, (bar_rows, bar_columns) = len(frames), map(float, self._letterbox)
         lumas = np.empty((count, ROW_COUNT, COLUMN_COUNT), np.float32)
         chromas = np.empty((count, 2, ROW_COUNT // 4, COLUMN_COUNT // 4), np.float32)
-        resample_images(np.array([frame.thumbnail.luma for frame in frames]), bar_rows, bar_columns, lumas)
-        planes = np.concatenate([frame.thumbnail.chroma for frame in frames])
+        resample_images(np.array([frame.image.luma for frame in frames]), bar_rows, bar_columns, lumas)
+        planes = np.concatenate([frame.image.chroma for frame in frames])
         resample_images(planes, bar_rows / 2, bar_columns / 2, chromas.reshape(-1, *chromas.shape[2:]))
         summarize_frames(
             lumas, chromas, compute_hogs(lumas, 3, 4, 4), first_step, self._images, self._summaries

@@ -107,9 +107,9 @@ class PredictionBuffer:
         first = -1 - lag
         gap, self.predictions[first].gap = self.predictions[first].gap, None
         assert gap and gap.fetch
-        if thumbnails := gap.fetch():
+        if images := gap.fetch():
             letterbox = self._frames[first].letterbox
-            frames = [AnalysisFrame(*pair, letterbox) for pair in zip(gap.skipped, thumbnails, strict=True)]
+            frames = [AnalysisFrame(*pair, letterbox) for pair in zip(gap.skipped, images, strict=True)]
             gaps = [None] * len(frames) + [prediction.gap for prediction in self.predictions[first:]]
             frames += self._frames[first:]
             del self._frames[first:], self.predictions[first:]
@@ -118,7 +118,7 @@ class PredictionBuffer:
             for index, (frame, later_gap) in enumerate(zip(frames, gaps, strict=True)):
                 if not self._computed:
                     self._compute_outputs(frames[index:])
-                self._add_prediction(later_gap, is_black(frame.thumbnail))
+                self._add_prediction(later_gap, is_black(frame.image))
 
     def _compute_outputs(self, candidates: Iterable[AnalysisFrame]) -> None:
         """Run the network from the current step, on the first `candidates` that share a letterbox."""
@@ -134,7 +134,7 @@ class PredictionBuffer:
         self._frames.append(frame)
         del self._frames[:-_MAX_HISTORY_FRAMES]
         self._step += 1
-        predictions, is_static = self.predictions, frame.thumbnail.is_static
+        predictions, is_static = self.predictions, frame.image.is_static
         predictions.append(
             FramePrediction(
                 frame.position,
@@ -175,5 +175,5 @@ def _is_possible_cut(earlier: list[FramePrediction], current: FramePrediction) -
     )
     return (is_step or current.cut_probability > _FETCH_THRESHOLD) and (
         compute_edge_similarity(previous.frame, current.frame) < _MAX_STEP_SIMILARITY
-        or is_slide_change(previous.frame.thumbnail.luma, current.frame.thumbnail.luma)
+        or is_slide_change(previous.frame.image.luma, current.frame.image.luma)
     )

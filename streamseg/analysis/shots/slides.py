@@ -16,7 +16,7 @@ _MIN_FLAT_FRACTION = 0.6
 
 
 def is_slide_change(before: Float32Array, after: Float32Array) -> bool:
-    """Whether two luma thumbnails differ as two slides on one template do."""
+    """Whether two luma images differ as two slides on one template do."""
     difference = np.abs(after - before)
     if np.mean(difference < _NOISE_LEVEL) < _MIN_UNCHANGED_FRACTION or difference.max() < _MIN_PEAK_CHANGE:
         return False

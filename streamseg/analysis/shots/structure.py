@@ -38,7 +38,7 @@ def _correlate_edges(first_luma: Float32Array, second_luma: Float32Array) -> flo
                 _multiply_blocks(first, second, top, dy, dx, products)
                 for block in range(len(best)):
                     best[block] = max(best[block], products[block])
-        product_sum += best.sum()
+        product_sum += float(best.sum())
         first_energy += _multiply_blocks(first, first, top, 0, 0, products)
         second_energy += _multiply_blocks(second, second, top, 0, 0, products)
     return product_sum / math.sqrt(first_energy * second_energy)

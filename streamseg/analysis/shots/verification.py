@@ -122,7 +122,7 @@ def _is_static_slide_change(predictions: Sequence[FramePrediction], index: int) 
     return (
         has_history
         and _compute_step_ratio(predictions, index, GRADUAL_LAG_COUNT) > _MIN_SLIDE_RATIO
-        and is_slide_change(before.thumbnail.luma, after.thumbnail.luma)
+        and is_slide_change(before.image.luma, after.image.luma)
     )
 
 
@@ -139,7 +139,7 @@ def _is_flash_transition(predictions: Sequence[FramePrediction], index: int) -> 
 
 
 def _compute_mean_luma(frame: AnalysisFrame) -> float:
-    return float(frame.thumbnail.luma.mean())
+    return float(frame.image.luma.mean())
 
 
 def _are_unrelated(before: AnalysisFrame, after: AnalysisFrame) -> bool:
@@ -153,7 +153,7 @@ def _are_unrelated(before: AnalysisFrame, after: AnalysisFrame) -> bool:
 
 def _is_new_image(before: AnalysisFrame, after: AnalysisFrame) -> bool:
     """Compare two frames that have no neighbours from which to measure motion."""
-    old, new = before.thumbnail.luma, after.thumbnail.luma
+    old, new = before.image.luma, after.image.luma
     return _are_unrelated(before, after) or (
         has_flat_background(old) and has_flat_background(new) and is_slide_change(old, new)
     )

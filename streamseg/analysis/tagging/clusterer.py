@@ -42,7 +42,7 @@ class OnlineClusterer:
         self.learned = TagStore() if learned is None else learned
         self.learned.last_number = max(self.learned.last_number, last_number)
         self._matcher = TagMatcher(metric, self.learned, fixed)
-        self._use_counter = max((tag.seen for tag in self.learned.values()), default=0)
+        self._use_counter = max((tag.last_use_index for tag in self.learned.values()), default=0)
         self.refits: JobQueue[Refit] = JobQueue(runner, "refitting a tag")
 
     def match(
@@ -115,7 +115,8 @@ class OnlineClusterer:
         if examples := self._matcher.examples.sequences:
             return examples
         return [
-            tag.members[-1] for tag in heapq.nlargest(count, self.learned.values(), key=lambda tag: tag.seen)
+            tag.centroids[-1]
+            for tag in heapq.nlargest(count, self.learned.values(), key=lambda tag: tag.last_use_index)
         ]
 
     def _create_tag(
@@ -124,10 +125,10 @@ class OnlineClusterer:
         tag = Tag(
             id=self.learned.allocate_id(self._prefix),
             centroid=prototypes[0].mean(axis=0, keepdims=True, dtype=np.float32),
-            members=[np.asarray(prototype, np.float16) for prototype in prototypes],
+            centroids=[np.asarray(prototype, np.float16) for prototype in prototypes],
             count=count,
             air_seconds=seconds,
-            seen=self._use_counter,
+            last_use_index=self._use_counter,
             thumbnail=thumbnail,
         )
         self.learned.put(tag)
@@ -135,7 +136,7 @@ class OnlineClusterer:
         return tag
 
     def _add_shot(self, tag: Tag, prototype: Float32Array | None, count: int, seconds: float) -> Tag:
-        members = tag.members
+        members = tag.centroids
         comparable = [
             member for member in members if prototype is not None and member.shape[1] == prototype.shape[1]
         ]
@@ -147,35 +148,41 @@ class OnlineClusterer:
             members = [*members, prototype.astype(np.float16)]
         tag = replace(
             tag,
-            members=members,
+            centroids=members,
             count=tag.count + count,
             air_seconds=tag.air_seconds + seconds,
-            seen=self._use_counter,
+            last_use_index=self._use_counter,
         )
         self.learned.put(tag)
         self._evict()
         return tag
 
     def _schedule_refit(self, tag: Tag, decision: Decision, now: float) -> None:
-        rival = decision.rival if decision.rival and self._can_merge(tag, decision.rival) else None
-        has_grown = decision.tag is not None and tag.members is not decision.tag.members
-        if (rival or has_grown) and len(self.refits) < _MAX_PENDING_REFITS:
-            job = partial(refit_tag, tag, rival, self.metric, decision.local_radius)
-            self.refits.submit(job, partial(self._apply_refit, tag, rival), now + _REFIT_DELAY_SECONDS)
+        runner_up = (
+            decision.runner_up if decision.runner_up and self._can_merge(tag, decision.runner_up) else None
+        )
+        has_grown = decision.tag is not None and tag.centroids is not decision.tag.centroids
+        if (runner_up or has_grown) and len(self.refits) < _MAX_PENDING_REFITS:
+            job = partial(refit_tag, tag, runner_up, self.metric, decision.local_radius)
+            self.refits.submit(job, partial(self._apply_refit, tag, runner_up), now + _REFIT_DELAY_SECONDS)
 
-    def _can_merge(self, tag: Tag, rival: Tag) -> bool:
+    def _can_merge(self, tag: Tag, runner_up: Tag) -> bool:
         """Only a user merges a tag that a user has edited."""
-        return not (self.learned.is_curated(tag) or self.learned.is_curated(rival))
+        return not (self.learned.is_curated(tag) or self.learned.is_curated(runner_up))
 
-    def _apply_refit(self, fitted: Tag, fitted_rival: Tag | None, refit: Refit | None) -> None:
+    def _apply_refit(self, fitted: Tag, fitted_runner_up: Tag | None, refit: Refit | None) -> None:
         tag = self.learned.get(fitted.id)
         if not (refit and tag):
             return
         if refit.should_merge:
-            if fitted_rival and (rival := self.learned.get(fitted_rival.id)) and self._can_merge(tag, rival):
-                self._merge_tags(*sorted((tag, rival), key=lambda other: int(other.id[1:])))
-        elif refit.kept and (tag.members is fitted.members and tag.anchor_count == fitted.anchor_count):
-            self.learned.put(replace(tag, members=refit.kept))
+            if (
+                fitted_runner_up
+                and (runner_up := self.learned.get(fitted_runner_up.id))
+                and self._can_merge(tag, runner_up)
+            ):
+                self._merge_tags(*sorted((tag, runner_up), key=lambda other: int(other.id[1:])))
+        elif refit.kept and (tag.centroids is fitted.centroids and tag.anchor_count == fitted.anchor_count):
+            self.learned.put(replace(tag, centroids=refit.kept))
             if refit.split_off:
                 self.learned.record_event(
                     TagSplit, tag=tag.id, into=self._create_tag(refit.split_off, 0, 0.0, b"").id
@@ -186,10 +193,10 @@ class OnlineClusterer:
         self.learned.put(
             replace(
                 survivor,
-                members=[*survivor.members, *absorbed.members],
+                centroids=[*survivor.centroids, *absorbed.centroids],
                 count=survivor.count + absorbed.count,
                 air_seconds=survivor.air_seconds + absorbed.air_seconds,
-                seen=max(survivor.seen, absorbed.seen),
+                last_use_index=max(survivor.last_use_index, absorbed.last_use_index),
             )
         )
         self.learned.remove(TagRemoval(absorbed.id, into=survivor.id))
@@ -204,9 +211,9 @@ class OnlineClusterer:
             (
                 tag
                 for tag in self.learned.values()
-                if tag.seen < self._use_counter and not self.learned.is_curated(tag)
+                if tag.last_use_index < self._use_counter and not self.learned.is_curated(tag)
             ),
-            key=lambda tag: tag.seen,
+            key=lambda tag: tag.last_use_index,
         )
         one_offs, recurring = [t for t in evictable if t.count <= 1], [t for t in evictable if t.count > 1]
         surplus = max(0, len(one_offs) - int(_ONE_OFF_FRACTION * MAX_TAG_COUNT))

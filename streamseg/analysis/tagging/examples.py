@@ -51,7 +51,7 @@ class ExampleMatcher:
             target_id = tag.merged_into or tag.id
             name = tags_by_id.get(target_id, tag).name
             group = None if has_shared_negatives(tag) else f"name:{name}" if name else target_id
-            for sequences, is_negative in ((tag.members, group is None), (tag.negatives, True)):
+            for sequences, is_negative in ((tag.centroids, group is None), (tag.negatives, True)):
                 self._examples += [
                     _Example(tag.id, group, is_negative, np.asarray(sequence, np.float32))
                     for sequence in sequences

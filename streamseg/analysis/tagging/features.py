@@ -96,7 +96,7 @@ class ShotFeatures:
         ):
             self._pending.append(self._start_embedding(frame))
             age = now - (hold_start.time if hold_start else self._start_time)
-            slowdown = _STATIC_SLOWDOWN if frame.thumbnail.is_static else 1
+            slowdown = _STATIC_SLOWDOWN if frame.image.is_static else 1
             self._due_time = now + min(max(interval, slowdown * age / 16), slowdown * 10 * interval) - 1e-3
         commit_time = (hold_start.time if hold_start else now) - self._commit_delay
         while self._pending and self._pending[0].frame.position.time < commit_time:
@@ -105,7 +105,7 @@ class ShotFeatures:
     def start_shot(self, start: FramePosition) -> None:
         self._segment, self.thumbnail_frame, self._hold_start = RollingSegment(), None, None
         self._start_time, self._committed_time = start.time, start.time - self._descriptor.interval
-        if not self._history[-1].thumbnail.corruption:
+        if not self._history[-1].image.corruption:
             self._overlays.add_shot(self._history[-1])
         for index in range(len(self._pending)):
             frame, masked_regions, _ = self._pending[index]
@@ -152,7 +152,7 @@ class ShotFeatures:
         return segment.reduced(REGION_COUNT) if segment else None
 
     def _has_required_size(self, frame: AnalysisFrame) -> bool:
-        return not self.needs_detail or frame.thumbnail.detail is not None
+        return not self.needs_detail or frame.image.detail is not None
 
     def _embed_first_frame(self, start: FramePosition) -> None:
         """Ensure that a frame at the beginning of the shot at `start` is pending."""

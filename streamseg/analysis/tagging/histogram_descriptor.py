@@ -19,7 +19,7 @@ _SCALES = 3
 _ROWS, _COLUMNS = 9, 8  # the cells in which pixels are counted
 _DIRECTIONS, _STRENGTHS, _LEVELS, _HUES, _PATTERNS = 8, 3, 8, 12, 81
 # Where each histogram starts among a cell's counts.
-_EDGE, _LIGHT, _COLOUR, _COUNTS = 0, 24, 48, 120
+_EDGE, _LIGHT, _COLOR, _COUNTS = 0, 24, 48, 120
 _ONE = np.float32(1)
 _FLAT = 0.05  # a smaller step between neighbours, as a fraction of the mean brightness, may be noise
 
@@ -46,11 +46,11 @@ def compute_statistics(image: NDArray[np.uint8]) -> Float32Array:
     edges = regions[:2, :, _EDGE:_LIGHT].reshape(2, 9, _STRENGTHS, _DIRECTIONS)
     parts = (
         patterns,
-        totals[:, :_COLOUR],
-        totals[1, _COLOUR:],
+        totals[:, :_COLOR],
+        totals[1, _COLOR:],
         0.4 * edges[:, :, 1] + edges[:, :, 2],
-        regions[1, :, _LIGHT:_COLOUR].reshape(9, _LEVELS // 2, -1).sum(axis=2),
-        regions[1, :, _COLOUR:].reshape(9, _HUES // 2, -1).sum(axis=2),
+        regions[1, :, _LIGHT:_COLOR].reshape(9, _LEVELS // 2, -1).sum(axis=2),
+        regions[1, :, _COLOR:].reshape(9, _HUES // 2, -1).sum(axis=2),
     )
     # The offset keeps the root from magnifying nearly empty bins.
     roots: Float32Array = np.sqrt(np.concatenate([part.ravel() for part in parts]) + np.float32(4e-4))
@@ -76,7 +76,7 @@ def _normalize_exposure(image: NDArray[np.uint8], planes: Float32Array) -> None:
 
 @kernel
 def _accumulate_and_downsample(
-    planes: Float32Array, with_colour: bool, cells: Float32Array, patterns: Float32Array
+    planes: Float32Array, with_color: bool, cells: Float32Array, patterns: Float32Array
 ) -> Float32Array:
     """Distribute each pixel among nearby bins. Grey adds to no hue, or all grey images would be alike."""
     height, width = planes.shape[1:]
@@ -100,12 +100,12 @@ def _accumulate_and_downsample(
                     counts[edge] += weight * (direction_fraction if j else _ONE - direction_fraction)
                     light = np.uint32(_LIGHT + (level + j) * _STRENGTHS + strength + i)
                     counts[light] += weight * (level_fraction if j else _ONE - level_fraction)
-            if not with_colour:
+            if not with_color:
                 continue
 
             u, v = planes[1, y, x], planes[2, y, x]
             saturation = np.sqrt(u * u + v * v) / (center + 0.3)
-            coloured, vivid = min(max(saturation - 0.02, 0) * 10, 1), min(saturation * 2, 1)
+            colored, vivid = min(max(saturation - 0.02, 0) * 10, 1), min(saturation * 2, 1)
             hue, hue_fraction = _split_fraction((np.arctan2(v, u) / (2 * np.pi) + 1) * _HUES)
             tone, tone_fraction = _split_fraction(min(max(center * 1.4 - 0.4, 0), 1.999))
             for i in range(2):
@@ -113,9 +113,9 @@ def _accumulate_and_downsample(
                     weight = (hue_fraction if i else 1 - hue_fraction) * (
                         tone_fraction if j else 1 - tone_fraction
                     )
-                    colour = _COLOUR + 6 * ((hue + i) % _HUES) + 2 * (tone + j)
-                    counts[colour] += pixel_weight * weight * coloured * (1 - vivid)
-                    counts[colour + 1] += pixel_weight * weight * coloured * vivid
+                    color = _COLOR + 6 * ((hue + i) % _HUES) + 2 * (tone + j)
+                    counts[color] += pixel_weight * weight * colored * (1 - vivid)
+                    counts[color + 1] += pixel_weight * weight * colored * vivid
 
     half = np.empty((3, height // 2, width // 2), np.float32)
     for c in range(3):
@@ -127,8 +127,8 @@ def _accumulate_and_downsample(
 
 
 @gil_kernel
-def _split_fraction(value: float) -> tuple[int, float]:
-    return int(value), np.float32(value - np.trunc(value))  # type: ignore[return-value]
+def _split_fraction(value: float) -> tuple[int, np.float32]:
+    return int(value), np.float32(value - np.trunc(value))
 
 
 @gil_kernel
@@ -137,8 +137,8 @@ def _measure_texture(above: Float32Array, row: Float32Array, below: Float32Array
     f32, flat = np.float32, np.float32(_FLAT)
     for x in range(out.shape[1]):
         center, pattern = row[x + 1], f32(0)
-        for neighbour in (above[x], row[x], below[x], row[x + 2]):
-            pattern = f32(3) * pattern + f32(neighbour > center - flat) + f32(neighbour > center + flat)
+        for neighbor in (above[x], row[x], below[x], row[x + 2]):
+            pattern = f32(3) * pattern + f32(neighbor > center - flat) + f32(neighbor > center + flat)
         dx, dy = row[x + 2] - row[x], below[x] - above[x]
         slope = np.sqrt(dx * dx + dy * dy)
         # A cheap monotonic approximation of the angle.

@@ -94,7 +94,7 @@ class PrototypeIndex:
             for table, row in self._rows.pop(tag_id, ()):
                 table.remove(row)
                 self._prototype_count -= 1
-            for prototype in self._store[tag_id].members if tag_id in self._store else ():
+            for prototype in self._store[tag_id].centroids if tag_id in self._store else ():
                 if (width := prototype.shape[1]) not in self._tables:
                     self._tables[width] = _MeanTable(width)
                 table = self._tables[width]

@@ -20,7 +20,7 @@ _MAX_RADIUS_RATIO, _MIN_RADIUS_RATIO = 1.07, 0.6
 _UNRELATED_RATIO = 1.27  # a tag at least this far away does not reduce the local radius
 _ANCHOR_RATIO = 1.3  # bounds a tag's diameter, so that members cannot form a chain
 _DUPLICATE_RATIO = 0.42  # the same footage again
-_NEIGHBOR_COUNT, _CROWDING_EXPONENT = 4, 1.5
+_NEIGHBOR_COUNT, _DENSITY_EXPONENT = 4, 1.5
 
 
 class TagMatch(NamedTuple):
@@ -38,7 +38,7 @@ class Decision(NamedTuple):
     match: TagMatch
     tag: Tag | None = None
     """The tag that matched, if it is a learned one."""
-    rival: Tag | None = None
+    runner_up: Tag | None = None
     local_radius: float = 0.0
     is_anchored: bool = False
     """The shot is near enough to an anchor of `tag` to become a prototype."""
@@ -99,7 +99,7 @@ class TagMatcher:
         others = [candidate for candidate in ranked if candidate is not best]
         radius = min(max_radius, self._compute_local_radius([other.distance for other in others]))
         radius = max(radius, _DUPLICATE_RATIO * self._metric.radius)
-        anchors = tag.members[: count_anchors(tag, query.masked.shape[1])]
+        anchors = tag.centroids[: count_anchors(tag, query.masked.shape[1])]
         is_anchored = self._measure_nearest(query, anchors) <= _ANCHOR_RATIO * self._metric.radius
         if not (is_anchored and distance <= radius) and distance > _DUPLICATE_RATIO * self._metric.radius:
             return None
@@ -107,8 +107,8 @@ class TagMatcher:
         match = _create_match(store, tag.id, float(membership), distance)
         if store is self.fixed:
             return Decision(match)
-        rival = candidates[1].tag if len(candidates) > 1 and candidates[1].distance <= radius else None
-        return Decision(match, tag, rival, radius, is_anchored)
+        runner_up = candidates[1].tag if len(candidates) > 1 and candidates[1].distance <= radius else None
+        return Decision(match, tag, runner_up, radius, is_anchored)
 
     def _match_predecessor(
         self, store: TagStore, decision: Decision | None, query: _Query, unmasked: Float32Array
@@ -155,8 +155,8 @@ class TagMatcher:
         """The radius shrinks where other tags are near, as among the cameras of one stadium or studio."""
         unrelated = _UNRELATED_RATIO * self._metric.radius
         nearest = [*other_distances, *[unrelated] * _NEIGHBOR_COUNT][:_NEIGHBOR_COUNT]
-        isolation = float(np.minimum(nearest, unrelated).mean()) / unrelated
-        ratio: float = max(_MIN_RADIUS_RATIO, _MAX_RADIUS_RATIO * isolation**_CROWDING_EXPONENT)
+        neighbor_distance_ratio = float(np.minimum(nearest, unrelated).mean()) / unrelated
+        ratio: float = max(_MIN_RADIUS_RATIO, _MAX_RADIUS_RATIO * neighbor_distance_ratio**_DENSITY_EXPONENT)
         return ratio * self._metric.radius
 
 

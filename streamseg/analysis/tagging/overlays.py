@@ -96,23 +96,21 @@ class OverlayDetector:
 
 
 def _is_displayed(overlay: _Overlay, frame: AnalysisFrame) -> bool:
-    return _count_matches(frame.thumbnail.luma, overlay.probes) >= _MIN_MATCHED_FRACTION * _PROBE_COUNT
+    return _count_matches(frame.image.luma, overlay.probes) >= _MIN_MATCHED_FRACTION * _PROBE_COUNT
 
 
 def _is_unrelated_pair(first: AnalysisFrame, second: AnalysisFrame) -> bool:
     rows, columns = map(max, first.letterbox, second.letterbox, strict=True)
-    differences = (first.thumbnail.luma - second.thumbnail.luma)[
-        rows : HEIGHT - rows, columns : WIDTH - columns
-    ]
+    differences = (first.image.luma - second.image.luma)[rows : HEIGHT - rows, columns : WIDTH - columns]
     # Two dark shots differ by few luma levels.
-    brightness = max(np.mean(view.thumbnail.luma[::4, ::4]) for view in (first, second))
+    brightness = max(np.mean(view.image.luma[::4, ::4]) for view in (first, second))
     min_difference = min(_MAX_STABLE_RANGE, max(4.0, float(brightness) / 10))
     changed_count = int(np.count_nonzero(abs(differences) > min_difference))
     return changed_count > _MIN_CHANGED_FRACTION * differences.size
 
 
 def _detect_overlays(views: list[AnalysisFrame]) -> Iterator[_Overlay]:
-    lumas = np.stack([view.thumbnail.luma for view in views[-_VIEW_COUNT:]])
+    lumas = np.stack([view.image.luma for view in views[-_VIEW_COUNT:]])
     low, high = lumas.min(axis=0), lumas.max(axis=0)
     # Black bars persist too, and are no overlay.
     rows, columns = (max(view.letterbox[axis] for view in views) for axis in range(2))

@@ -29,19 +29,22 @@ class Refit(NamedTuple):
 
 def count_anchors(tag: Tag, width: int) -> int:
     """A predecessor descriptor's prototypes, which are narrower than `width`, are anchors too."""
-    return max(tag.anchor_count, sum(member.shape[1] < width for member in tag.members))
+    return max(tag.anchor_count, sum(member.shape[1] < width for member in tag.centroids))
 
 
-def refit_tag(tag: Tag, rival: Tag | None, metric: SequenceMetric, local_radius: float) -> Refit:
-    """`rival` is the tag that came second for the shot that has just joined `tag`."""
-    if rival and _measure_pairs(tag.members, rival.members, metric).mean() < _MERGE_RATIO * local_radius:
+def refit_tag(tag: Tag, runner_up: Tag | None, metric: SequenceMetric, local_radius: float) -> Refit:
+    """`runner_up` is the tag that came second for the shot that has just joined `tag`."""
+    if (
+        runner_up
+        and _measure_pairs(tag.centroids, runner_up.centroids, metric).mean() < _MERGE_RATIO * local_radius
+    ):
         return Refit(should_merge=True)
-    anchor_count = count_anchors(tag, tag.members[-1].shape[1])
-    if len({member.shape for member in tag.members}) == 1 and (
-        split := _split_members(tag.members, anchor_count, metric, _SPLIT_RATIO * local_radius)
+    anchor_count = count_anchors(tag, tag.centroids[-1].shape[1])
+    if len({member.shape for member in tag.centroids}) == 1 and (
+        split := _split_members(tag.centroids, anchor_count, metric, _SPLIT_RATIO * local_radius)
     ):
         return split
-    anchors, others = tag.members[:anchor_count], tag.members[anchor_count:]
+    anchors, others = tag.centroids[:anchor_count], tag.centroids[anchor_count:]
     others = [member for member in others if member.shape == others[-1].shape]
     if len(others) <= MAX_PROTOTYPE_COUNT:
         return Refit()

@@ -42,8 +42,8 @@ _EMPTY_CLUSTER = 0  # taught actions are below it, and discovered ones above
 class ActivityStrategy:
     """`record_example`, if given, gets every few seconds of features, for `learn`."""
 
-    label_prefixes = ("a", "l")
-    label_metric = SequenceMetric(0.4, prefix_scale=1e6)  # labels with HOG features are matched separately
+    cluster_id_prefixes = ("a", "l")
+    cluster_metric = SequenceMetric(0.4, prefix_scale=1e6)  # labels with HOG features are matched separately
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class ActivityStrategy:
     ) -> None:
         self._mask, self._record_example = mask, record_example
         self._describer, self._hog_labels = MotionDescriber(), HogLabelMatcher(learned, fixed)
-        taught = [tag for tag in fixed if tag.members[-1].shape[1] == _FEATURE_COUNT]
+        taught = [tag for tag in fixed if tag.centroids[-1].shape[1] == _FEATURE_COUNT]
         self._taught = TaughtActions(taught, _PRESENT)
         self._pool_size = max(1, round(window / _ROWS_PER_WINDOW / _STEP_SECONDS))
         self._previous: AnalysisFrame | None = None
@@ -70,7 +70,7 @@ class ActivityStrategy:
         frame, (motion, present_since, _) = results.frame, results.activity
         features = np.zeros(_FEATURE_COUNT + HOG_FEATURE_COUNT * bool(self._hog_labels), np.float32)
         if self._hog_labels:
-            masked = frame._replace(thumbnail=self._mask.apply(frame.thumbnail))
+            masked = frame._replace(image=self._mask.apply(frame.image))
             features[_FEATURE_COUNT:] = compute_hog_features(self._previous or masked, masked)
             self._previous = masked
         self._undescribed.append((FeatureRow(frame.position, features), frame))
@@ -109,7 +109,7 @@ class ActivityStrategy:
             )
         return clusters
 
-    def match_fixed_label(self, cluster: int, features: Float32Array) -> TagMatch | None:
+    def match_fixed_cluster(self, cluster: int, features: Float32Array) -> TagMatch | None:
         if cluster < _EMPTY_CLUSTER:
             return self._taught.matches[-cluster]
         return self._hog_labels.match(features[:, _FEATURE_COUNT:]) if self._hog_labels else None

@@ -49,7 +49,7 @@ class HogLabelMatcher:
 
 
 def _has_hog_features(tag: Tag) -> bool:
-    return any(member.shape[1] == HOG_FEATURE_COUNT for member in tag.members)
+    return any(member.shape[1] == HOG_FEATURE_COUNT for member in tag.centroids)
 
 
 def _pool_rows(features: Float32Array) -> Float32Array:
@@ -61,7 +61,7 @@ def _pool_rows(features: Float32Array) -> Float32Array:
 
 def compute_hog_features(previous: AnalysisFrame, frame: AnalysisFrame) -> Float32Array:
     motion = np.sqrt(
-        compute_hog(_compute_difference(previous.thumbnail.luma, frame.thumbnail.luma), *_MOTION_CELLS)
+        compute_hog(_compute_difference(previous.image.luma, frame.image.luma), *_MOTION_CELLS)
     ).ravel()
     shapes = np.sqrt(compute_hog(frame.resample_luma(36, 64), 4, 6, 4)).ravel()
     return np.concatenate(

@@ -32,11 +32,11 @@ _get_frame = attrgetter("frame")
 
 
 class SceneStrategy:
-    label_prefixes = ("s", "s")
+    cluster_id_prefixes = ("s", "s")
 
     def __init__(self, metric: SequenceMetric) -> None:
         self._radius = metric.radius
-        self.label_metric = metric._replace(radius=_LABEL_RADIUS_RATIO * metric.radius)
+        self.cluster_metric = metric._replace(radius=_LABEL_RADIUS_RATIO * metric.radius)
         self.finished_rows: list[FeatureRow] = []
         self._forced_boundaries: list[FramePosition] = []
         self._open_rows: list[FeatureRow] = []
@@ -81,7 +81,7 @@ class SceneStrategy:
     def flush(self) -> None:
         pass
 
-    def match_fixed_label(self, cluster: int, features: Float32Array) -> None:
+    def match_fixed_cluster(self, cluster: int, features: Float32Array) -> None:
         return None
 
     def summarize_rows(self, features: Float32Array) -> Float32Array:

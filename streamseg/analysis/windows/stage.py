@@ -44,11 +44,11 @@ class WindowStrategy(Protocol):
     finished_rows: list[FeatureRow]
 
     @property
-    def label_prefixes(self) -> tuple[str, str]:
+    def cluster_id_prefixes(self) -> tuple[str, str]:
         """The first letter of its label ids: for learned labels, and for those of a codebook."""
 
     @property
-    def label_metric(self) -> SequenceMetric: ...
+    def cluster_metric(self) -> SequenceMetric: ...
 
     def add_results(self, results: Results, earliest: FramePosition) -> None:
         """`earliest` is the start of the first window that has not been submitted."""
@@ -62,7 +62,7 @@ class WindowStrategy(Protocol):
     def flush(self) -> None:
         """Finish the rows that wait for later frames."""
 
-    def match_fixed_label(self, cluster: int, features: Float32Array) -> TagMatch | None:
+    def match_fixed_cluster(self, cluster: int, features: Float32Array) -> TagMatch | None:
         """Return the label of a cluster that is not to be learned, such as a taught one."""
 
     def summarize_rows(self, features: Float32Array) -> Float32Array:
@@ -167,7 +167,7 @@ class WindowStage(FrameStage):
             window_rows = range(
                 max(0, bisect_right(frames, start.frame) - 1), max(1, bisect_right(frames, end.frame - 1))
             )
-            matches = self._label_rows(rows, clusters, window_rows, start, thumbnail_frames)
+            matches = self._assign_cluster_ids(rows, clusters, window_rows, start, thumbnail_frames)
             starts += [rows[row].start for row in window_rows[1:]]
         segments, edges, index = [], [*starts, end], 0
         for _, run in groupby(matches, lambda match: match.id):
@@ -188,7 +188,7 @@ class WindowStage(FrameStage):
         self._previous = (segments[-1], match) if match.id else None
         self._emitter.emit(WindowSegments, start, segments=segments)
 
-    def _label_rows(
+    def _assign_cluster_ids(
         self,
         rows: list[FeatureRow],
         clusters: ClusterLabels,
@@ -203,7 +203,7 @@ class WindowStage(FrameStage):
             middle = rows[members[len(members) // 2]].start.time
             frame = min(thumbnail_frames, key=lambda frame: abs(frame.position.time - middle))
             sequence = self._strategy.summarize_rows(features[members])
-            if fixed_match := self._strategy.match_fixed_label(cluster, features[members]):
+            if fixed_match := self._strategy.match_fixed_cluster(cluster, features[members]):
                 matches[cluster] = fixed_match
             elif (
                 self._previous

@@ -25,7 +25,7 @@ class TaughtActions:
         for tag in tags:
             (
                 negatives if has_shared_negatives(tag) else examples.setdefault(store.resolve(tag.id).id, [])
-            ).extend(tag.members)
+            ).extend(tag.centroids)
         self.matches = [TagMatch(), *(TagMatch(id, store[id].name) for id in examples)]
         self._prototypes = [_select_rows(sequences, width) for sequences in (negatives, *examples.values())]
 

@@ -1,1 +1,1 @@
-"""Decoding video packets into thumbnails."""
+"""Decoding video packets into images."""

@@ -1,4 +1,4 @@
-"""Configuring FFmpeg's decoders to do no more work than a thumbnail needs."""
+"""Configuring FFmpeg's decoders to do no more work than an analysis image needs."""
 
 import math
 from typing import cast
@@ -46,7 +46,7 @@ class CodecContextFactory:
         self._parameters = {name: getattr(context, name) for name in _COPIED_PARAMETERS}
         self._codec_tag = context.codec_tag if self._codec_name == "prores" else None
         self._options: dict[str, str] = {"max_pixels": str(MAX_FRAME_PIXELS)}
-        scale = min(context.width / WIDTH, context.height / HEIGHT)  # source pixels per thumbnail pixel
+        scale = min(context.width / WIDTH, context.height / HEIGHT)  # source pixels per image pixel
         max_reduction = scale / 3
         if detail:
             width, height = detail.size[::-1] if self.orientation.swaps_axes else detail.size

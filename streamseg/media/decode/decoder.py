@@ -1,4 +1,4 @@
-"""Decodes packets into thumbnails in display order. Corrupt frames are marked and decoding continues."""
+"""Decodes packets into images in display order. Corrupt frames are marked and decoding continues."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -119,7 +119,7 @@ class Decoder:
         return self._convert_frames(frames)
 
     def _flush_sampler(self) -> list[DecoderOutput]:
-        pairs = self._sampler.flush(self._builder.create_thumbnail) if self._sampler else []
+        pairs = self._sampler.flush(self._builder.create_image) if self._sampler else []
         return [self._builder.create_output(*pair) for pair in pairs]
 
     def _convert_frames(self, frames: Sequence[av.VideoFrame]) -> list[DecoderOutput]:
@@ -128,10 +128,10 @@ class Decoder:
             return [
                 self._builder.create_output(*pair)
                 for decoded in decoded_frames
-                for pair in sampler.push(decoded, self._builder.create_thumbnail)
+                for pair in sampler.push(decoded, self._builder.create_image)
             ]
         return [
-            self._builder.create_output(decoded, self._builder.create_thumbnail(decoded))
+            self._builder.create_output(decoded, self._builder.create_image(decoded))
             for decoded in decoded_frames
         ]
 

@@ -1,4 +1,4 @@
-"""Selecting the frames that get a `Thumbnail.detail`."""
+"""Selecting the frames that get a `AnalysisImage.detail`."""
 
 import math
 

@@ -52,7 +52,7 @@ class _LiveDecoder:
                 self._pending_losses.append((timestamp, lost_seconds))
         outputs = self._shedder.feed(packet, arrival_time, utc)
         if self._error_monitor:
-            if outputs and outputs[-1].thumbnail.corruption is not Corruption.BROKEN:
+            if outputs and outputs[-1].image.corruption is not Corruption.BROKEN:
                 self._error_monitor.record_intact_frame()
             elif decoder.total_error_count > error_count and not packet.is_corrupt:  # not packet loss
                 self._error_monitor.record_errors(arrival_time)

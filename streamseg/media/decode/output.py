@@ -1,4 +1,4 @@
-"""Converts decoded frames into upright thumbnails, with the details and snapshots that are due."""
+"""Converts decoded frames into upright images, with the details and snapshots that are due."""
 
 import math
 import time
@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import av
 
-from streamseg.imaging.downscaling import HEIGHT, WIDTH, DetailRequest, Downscaler, Thumbnail
+from streamseg.imaging.downscaling import HEIGHT, WIDTH, AnalysisImage, DetailRequest, Downscaler
 from streamseg.imaging.jpeg import encode_snapshot
-from streamseg.imaging.orientation import Orientation, mirror_thumbnail, read_frame_orientation
+from streamseg.imaging.orientation import Orientation, mirror_image, read_frame_orientation
 from streamseg.imaging.source_frame import SourceFrame, SourceFrameRequest
 from streamseg.media.decode.contexts import CodecContextFactory
 from streamseg.media.decode.detail import DetailSelector, create_source_frame_selector
@@ -30,14 +30,14 @@ class VideoFormat(NamedTuple):
 
 
 class DecoderOutput(NamedTuple):
-    """A thumbnail that has no position yet. Timestamps are the container's, in seconds."""
+    """An analysis image that has no position yet. Timestamps are the container's, in seconds."""
 
-    thumbnail: Thumbnail
+    image: AnalysisImage
     timestamp: float | None
     format: VideoFormat
     skipped: Sequence[float | None] = ()
     """The timestamps of the frames between the previous output and this one."""
-    fetch: Callable[[], Sequence[Thumbnail]] | None = None
+    fetch: Callable[[], Sequence[AnalysisImage]] | None = None
     utc: float | None = None
     error_count: int = 0
     """The number of corrupt packets and frames since the previous output."""
@@ -68,21 +68,21 @@ class OutputBuilder:
         self._snapshot_time = -math.inf if has_snapshots else None
         self._orientations: dict[int, Orientation] = {}
 
-    def create_thumbnail(self, decoded: DecodedFrame) -> Thumbnail:
+    def create_image(self, decoded: DecodedFrame) -> AnalysisImage:
         luma, chroma, *_ = self._downscale_upright(decoded.frame)
-        return Thumbnail(luma, chroma, decoded.corruption, decoded.frame.key_frame)
+        return AnalysisImage(luma, chroma, decoded.corruption, decoded.frame.key_frame)
 
-    def create_output(self, decoded: DecodedFrame, thumbnail: Thumbnail) -> DecoderOutput:
+    def create_output(self, decoded: DecodedFrame, image: AnalysisImage) -> DecoderOutput:
         frame, timestamp, skipped, _, error_count = decoded
         selector = self._detail_selector
         if selector and selector.select_frame(timestamp, len(skipped)):
             detail = self._downscale_upright(frame, selector.request.size)
-            thumbnail = thumbnail._replace(detail=thumbnail._replace(luma=detail.luma, chroma=detail.chroma))
+            image = image._replace(detail=image._replace(luma=detail.luma, chroma=detail.chroma))
         source_frame, selector = None, self._source_frame_selector
         if selector and selector.select_frame(timestamp, len(skipped)):
             source_frame = SourceFrame(frame, self.get_orientation(frame), self._factory.pixel_aspect)
         return DecoderOutput(
-            thumbnail,
+            image,
             timestamp,
             self._get_format(frame),
             skipped,
@@ -97,10 +97,12 @@ class OutputBuilder:
             self._orientations[angle] = read_frame_orientation(frame) or self._factory.orientation
         return self._orientations[angle]
 
-    def _downscale_upright(self, frame: av.VideoFrame, size: tuple[int, int] = (WIDTH, HEIGHT)) -> Thumbnail:
+    def _downscale_upright(
+        self, frame: av.VideoFrame, size: tuple[int, int] = (WIDTH, HEIGHT)
+    ) -> AnalysisImage:
         rotation, is_mirrored = self.get_orientation(frame)
-        thumbnail = self._downscaler.downscale_frame(frame, rotation, size)
-        return mirror_thumbnail(thumbnail) if is_mirrored else thumbnail
+        image = self._downscaler.downscale_frame(frame, rotation, size)
+        return mirror_image(image) if is_mirrored else image
 
     def _get_format(self, frame: av.VideoFrame) -> VideoFormat:
         if (layout := (frame.format.name, frame.width, frame.height)) != self._frame_layout:

@@ -34,8 +34,8 @@ MIN_PIXELS_FOR_SKIPPING = 600_000
 _MAX_DECODER_THREADS = 8
 _BATCH_PACKETS, _MIN_GOP_TASK_PACKETS = 16, 32
 _MIN_SAMPLED_TASK_PACKETS = 128  # a task starts with dense samples
-# The buffer's capacity. Thumbnails per thread count from the second thread.
-_BASE_THUMBNAILS, _THUMBNAILS_PER_THREAD, _PACKET_BYTES_PER_THREAD = 64, 400, 64 << 20
+# The buffer's capacity. Images per thread count from the second thread.
+_BASE_IMAGES, _IMAGES_PER_THREAD, _PACKET_BYTES_PER_THREAD = 64, 400, 64 << 20
 _SOURCE_PIXELS_PER_THREAD = 64_000_000  # 96 MB in 8-bit 4:2:0
 
 type _ClassifiedPacket = tuple[VideoPacket, PacketType]
@@ -142,18 +142,16 @@ class RecordingScheduler:
 
     def _compute_weight(self, packets: list[VideoPacket], thread_count: int) -> float:
         """The fraction of the buffer that `packets` fill, before or after decoding, whichever is larger."""
-        thumbnail_count = float(len(packets))
+        image_count = float(len(packets))
         if selector := self._packet_selector:
             detail_count = self._count_selected(packets, selector)
-            thumbnail_count += (
-                detail_count * selector.request.width * selector.request.height / (WIDTH * HEIGHT)
-            )
+            image_count += detail_count * selector.request.width * selector.request.height / (WIDTH * HEIGHT)
         source_pixel_count = 0
         if selector := self._source_frame_selector:
             source_pixel_count = self._count_selected(packets, selector) * self._pixel_count
         return max(
             source_pixel_count / (_SOURCE_PIXELS_PER_THREAD * thread_count),
-            thumbnail_count / (_BASE_THUMBNAILS + _THUMBNAILS_PER_THREAD * (thread_count - 1)),
+            image_count / (_BASE_IMAGES + _IMAGES_PER_THREAD * (thread_count - 1)),
             sum(packet.size for packet in packets) / (_PACKET_BYTES_PER_THREAD * thread_count),
         )
 
@@ -188,9 +186,9 @@ class RecordingScheduler:
     def _attach_fetch(self, output: DecoderOutput) -> DecoderOutput:
         known = self._skipped_frames
         frames = [known.pop(timestamp) for timestamp in output.skipped if timestamp in known]
-        if len(frames) < len(output.skipped) or output.thumbnail.corruption:
+        if len(frames) < len(output.skipped) or output.image.corruption:
             return output
-        return output._replace(fetch=partial(self._fetcher.fetch_thumbnails, frames))
+        return output._replace(fetch=partial(self._fetcher.fetch_images, frames))
 
     def _report_remaining_errors(self) -> list[DecoderOutput]:
         _, skipped, error_count = self._unreported
@@ -201,9 +199,9 @@ class RecordingScheduler:
 
 def _remove_duplicate_detail(output: DecoderOutput, selector: DetailSelector) -> DecoderOutput:
     """Each `GopTask` attaches a detail to its first frame, even if an earlier frame is in that interval."""
-    if not output.thumbnail.detail or output.timestamp is None or selector.select_frame(output.timestamp):
+    if not output.image.detail or output.timestamp is None or selector.select_frame(output.timestamp):
         return output
-    return output._replace(thumbnail=output.thumbnail._replace(detail=None))
+    return output._replace(image=output.image._replace(detail=None))
 
 
 def _read_first_gop(

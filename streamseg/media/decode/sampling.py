@@ -6,7 +6,7 @@ from typing import NamedTuple
 import av
 import numpy as np
 
-from streamseg.imaging.downscaling import Corruption, Float32Array, Thumbnail
+from streamseg.imaging.downscaling import AnalysisImage, Corruption, Float32Array
 from streamseg.jit import gil_kernel
 
 SAMPLE_INTERVAL_SECONDS = 0.18
@@ -26,7 +26,7 @@ class DecodedFrame(NamedTuple):
     error_count: int
 
 
-type _Downscale = Callable[[DecodedFrame], Thumbnail]
+type _Downscale = Callable[[DecodedFrame], AnalysisImage]
 
 
 class Sampler:
@@ -37,14 +37,14 @@ class Sampler:
 
     def __init__(self, *, starts_dense: bool) -> None:
         self._pending: list[DecodedFrame] = []
-        self._last: tuple[DecodedFrame, Thumbnail] | None = None
+        self._last: tuple[DecodedFrame, AnalysisImage] | None = None
         self._dense_frames_left = _DENSE_FRAME_COUNT * starts_dense
 
     @property
     def is_dense(self) -> bool:
         return self._dense_frames_left > 0
 
-    def push(self, decoded: DecodedFrame, downscale: _Downscale) -> list[tuple[DecodedFrame, Thumbnail]]:
+    def push(self, decoded: DecodedFrame, downscale: _Downscale) -> list[tuple[DecodedFrame, AnalysisImage]]:
         self._pending.append(decoded)
         last_timestamp = self._last and self._last[0].timestamp
         is_early = (
@@ -62,20 +62,20 @@ class Sampler:
             return []
         return self.flush(downscale)
 
-    def flush(self, downscale: _Downscale) -> list[tuple[DecodedFrame, Thumbnail]]:
+    def flush(self, downscale: _Downscale) -> list[tuple[DecodedFrame, AnalysisImage]]:
         if not self._pending:
             return []
         (*older, newest), self._pending = self._pending, []
-        thumbnail, previous = downscale(newest), self._last
-        self._last = newest, thumbnail
+        image, previous = downscale(newest), self._last
+        self._last = newest, image
         self._dense_frames_left = max(0, self._dense_frames_left - 1)
-        if previous and is_global_change(previous[1].luma, thumbnail.luma):
+        if previous and is_global_change(previous[1].luma, image.luma):
             self._dense_frames_left = _DENSE_FRAME_COUNT
             return [*((decoded, downscale(decoded)) for decoded in older), self._last]
-        thumbnail = thumbnail._replace(is_static=previous is not None and not self._dense_frames_left)
+        image = image._replace(is_static=previous is not None and not self._dense_frames_left)
         skipped = [timestamp for decoded in older for timestamp in (*decoded.skipped, decoded.timestamp)]
         error_count = sum(decoded.error_count for decoded in older) + newest.error_count
-        return [(newest._replace(skipped=[*skipped, *newest.skipped], error_count=error_count), thumbnail)]
+        return [(newest._replace(skipped=[*skipped, *newest.skipped], error_count=error_count), image)]
 
     def _is_intra_only(self) -> bool:
         return (

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from streamseg.imaging.downscaling import Thumbnail
+from streamseg.imaging.downscaling import AnalysisImage
 from streamseg.media.decode.decoder import Decoder
 from streamseg.media.demux.bitstream import PacketType
 from streamseg.media.demux.packets import VideoPacket
@@ -16,7 +16,7 @@ MAX_GOP_PACKETS = 600
 _MAX_GAP_SECONDS, _MAX_GAP_FRAMES = 0.09, 3  # larger gaps reduce the detector's accuracy
 _CUT_SIZE_RATIO = 1.6  # an anchor packet this much larger than recent ones probably follows a cut
 _MAX_REORDER_PACKETS = 20
-_MAX_CACHED_THUMBNAILS = 48
+_MAX_CACHED_IMAGES = 48
 
 
 type _Gop = list[tuple[VideoPacket, bool]]
@@ -98,29 +98,29 @@ class FrameFetcher:
         self._decoder: Decoder | None = None
         self._gop: _Gop | None = None
         self._next_index = 0
-        self._thumbnails: dict[float | None, Thumbnail] = {}
+        self._images: dict[float | None, AnalysisImage] = {}
 
-    def fetch_thumbnails(self, skipped_frames: Sequence[SkippedFrame]) -> list[Thumbnail]:
-        """Return the thumbnails of all `skipped_frames`, or an empty list if any cannot be decoded."""
-        found = [self._fetch_thumbnail(skipped) for skipped in skipped_frames]
-        return [thumbnail for thumbnail in found if thumbnail] if all(found) else []
+    def fetch_images(self, skipped_frames: Sequence[SkippedFrame]) -> list[AnalysisImage]:
+        """Return the images of all `skipped_frames`, or an empty list if any cannot be decoded."""
+        found = [self._fetch_image(skipped) for skipped in skipped_frames]
+        return [image for image in found if image] if all(found) else []
 
-    def _fetch_thumbnail(self, target: SkippedFrame) -> Thumbnail | None:
+    def _fetch_image(self, target: SkippedFrame) -> AnalysisImage | None:
         gop = target.gop
         can_continue = gop is self._gop and (
-            target.timestamp in self._thumbnails or self._next_index <= target.packet_index
+            target.timestamp in self._images or self._next_index <= target.packet_index
         )
-        if can_continue and (thumbnail := self._decode_up_to(target)):
-            return thumbnail
+        if can_continue and (image := self._decode_up_to(target)):
+            return image
         self._decoder = self._decoder or self._create_decoder()
         self._decoder.drain()
-        self._gop, self._next_index, self._thumbnails = gop, 0, {}
+        self._gop, self._next_index, self._images = gop, 0, {}
         return self._decode_up_to(target)
 
-    def _decode_up_to(self, target: SkippedFrame) -> Thumbnail | None:
+    def _decode_up_to(self, target: SkippedFrame) -> AnalysisImage | None:
         assert self._decoder
         gop, end = target.gop, target.packet_index + _MAX_REORDER_PACKETS
-        while target.timestamp not in self._thumbnails and self._next_index < end:
+        while target.timestamp not in self._images and self._next_index < end:
             if self._next_index >= len(gop):
                 outputs, self._next_index = self._decoder.drain(), 2 * MAX_GOP_PACKETS
             else:
@@ -130,7 +130,7 @@ class FrameFetcher:
                     [] if can_skip else self._decoder.feed(packet),
                     self._next_index + 1,
                 )
-            self._thumbnails |= {output.timestamp: output.thumbnail for output in outputs}
-            while len(self._thumbnails) > _MAX_CACHED_THUMBNAILS:
-                del self._thumbnails[next(iter(self._thumbnails))]
-        return self._thumbnails.get(target.timestamp)
+            self._images |= {output.timestamp: output.image for output in outputs}
+            while len(self._images) > _MAX_CACHED_IMAGES:
+                del self._images[next(iter(self._images))]
+        return self._images.get(target.timestamp)

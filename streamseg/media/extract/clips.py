@@ -28,7 +28,7 @@ _PRESERVED_PIXEL_FORMATS |= {"yuvj420p", "yuvj422p", "yuvj444p"}
 _BT709, _LIMITED_RANGE = 1, 1
 
 
-class ClipWriter:
+class ClipEncoder:
     """Reads a file once, so clips must be written in order. `crf` is x264's constant rate factor."""
 
     def __init__(self, source: Source, thread_count: int, crf: int) -> None:

@@ -16,8 +16,8 @@ from av.stream import Stream
 from streamseg.config.profiles import get_profile
 from streamseg.core.detector import ConditionChange
 from streamseg.core.events import Cue, FramePosition
-from streamseg.core.notices import Notice, SourceEvent
 from streamseg.core.settings import Settings
+from streamseg.core.source_signals import SourceEvent, SourceSignal
 from streamseg.media.demux.container import list_video_streams
 from streamseg.media.demux.packet_clock import PacketClock, PacketTimes
 from streamseg.media.demux.programs import filter_selected
@@ -103,7 +103,7 @@ class SignalMonitor:
 
     def take_signals(
         self, timestamp: float | None, position: FramePosition, skipped: Sequence[FramePosition]
-    ) -> list[Notice]:
+    ) -> list[SourceSignal]:
         """Return the signals up to the frame at `position`, which has the source's `timestamp`."""
         history = self._history
         history += (*skipped, position)
@@ -117,7 +117,7 @@ class SignalMonitor:
             history.popleft()
         return signals
 
-    def take_remaining_signals(self) -> list[Notice]:
+    def take_remaining_signals(self) -> list[SourceSignal]:
         """Call after the last frame of a source that was demuxed to its end."""
         return self._release_signals(math.inf) if self._history else []
 
@@ -155,7 +155,7 @@ class SignalMonitor:
     def _get_offset(self) -> float:
         return self._clock.offset or 0.0
 
-    def _release_signals(self, decode_time: float) -> list[Notice]:
+    def _release_signals(self, decode_time: float) -> list[SourceSignal]:
         with self._lock:
             while self._queue and self._queue[0].decode_time <= decode_time:
                 self._released.append(self._queue.popleft())
@@ -166,7 +166,7 @@ class SignalMonitor:
         now, first_time = self._history[-1].time - offset, self._first_time - offset - _TOLERANCE_SECONDS
         due = [entry for entry in self._released if entry.due_time <= now + _TOLERANCE_SECONDS]
         self._released = [entry for entry in self._released if entry.due_time > now + _TOLERANCE_SECONDS]
-        signals: list[Notice] = []
+        signals: list[SourceSignal] = []
         for _, due_time, time, content in due:
             if isinstance(content, SilenceChange):
                 if due_time < first_time:  # only the last change before the first frame applies

@@ -5,7 +5,7 @@ import shutil
 
 import yaml
 
-from streamseg.storage.library import read_library
+from streamseg.storage.tags.library import read_library
 from tests.support.cli import run_streamseg, write_three_shots
 from tests.support.deploy import DEPLOY, replace_strings, run_program
 

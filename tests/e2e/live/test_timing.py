@@ -10,7 +10,7 @@ import pytest
 
 from streamseg import Settings
 from streamseg.core.sources import parse_source
-from streamseg.runtime.stream_worker import StreamWorker
+from streamseg.runtime.streams.worker import StreamWorker
 from tests.support.cli import TIMEOUT_SECONDS, start_streamseg
 from tests.support.mock_camera import write_camera_clip
 from tests.support.scripted_camera import ScriptedCamera

@@ -15,7 +15,7 @@ _CLUTTER_RANK, _CLUTTER_FACTOR = 3, 4.0
 _HOLD_RATIO = 0.5  # of the minimum area, for a confirmed object
 _MAX_QUIET_DYNAMICS = 0.35
 _NEW_CONTOUR_RATIO = 1.4
-_MIN_MOVING_AREA, _MIN_MOVING_FRACTION, _AGITATED_FRACTION = 2, 0.04, 0.15
+_MIN_MOVING_AREA, _MIN_MOVING_FRACTION, _DYNAMIC_PIXEL_FRACTION = 2, 0.04, 0.15
 _MAX_GAP, _MAX_SPEED = 3.0, 2.5  # pixels; box sizes per second
 _MAX_LARGE_SPEED = 12.0  # a runner or a vehicle near the camera
 _MAX_AREA_CHANGE = 1.7  # between frames; a merge or a split moves the centroid without any travel
@@ -26,7 +26,7 @@ _FRAGMENT_GAP = 12.0
 _TRACK_TIMEOUT_SECONDS = 1.0
 _SPARSE_INTERVAL_SECONDS = 0.9
 _ABSORPTION_SECONDS = 0.7
-_PROBATION_SECONDS = 5.0
+_CONFIRMATION_SECONDS = 5.0
 
 type _Path = tuple[tuple[float, complex], ...]
 
@@ -59,10 +59,10 @@ class Track(NamedTuple):
         if blob.dynamics > _MAX_QUIET_DYNAMICS:
             return (
                 self.travel_time < self.seen_time - _PATH_SECONDS
-                and blob.moving_area > _AGITATED_FRACTION * blob.area
+                and blob.moving_area > _DYNAMIC_PIXEL_FRACTION * blob.area
             )
         age = self.moved_time - self.start.time
-        return self.travel_time == -math.inf and age > _PROBATION_SECONDS and not blob.is_distinct
+        return self.travel_time == -math.inf and age > _CONFIRMATION_SECONDS and not blob.is_distinct
 
 
 class ObjectTracker:

@@ -1,0 +1,1 @@
+"""Recording a clip of each incident."""

@@ -1,0 +1,1 @@
+"""The workers that deliver events to sinks, and their rules."""

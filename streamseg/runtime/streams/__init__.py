@@ -1,0 +1,1 @@
+"""The workers that read and analyse streams, and the edits that reach them."""

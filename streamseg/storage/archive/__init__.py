@@ -1,0 +1,1 @@
+"""What search reads: indexed files, shot codes and embeddings."""

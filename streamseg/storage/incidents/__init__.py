@@ -1,0 +1,1 @@
+"""Incidents with their pictures and clips, and arming."""

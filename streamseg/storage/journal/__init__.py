@@ -1,0 +1,1 @@
+"""The journal: its database, its events in one order, and their retention."""

@@ -1,0 +1,1 @@
+"""Stored tags: codebook files, queries and edits."""
