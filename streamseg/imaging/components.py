@@ -11,9 +11,9 @@ def label_components(mask: NDArray[np.bool], distance: int) -> NDArray[np.int32]
     """Number the components from 1. Pixels at most `distance` apart are connected."""
     height, width = mask.shape
     labels, stack, label = np.zeros((height, width), np.int32), np.empty(mask.size, np.int64), 0
-    for start in range(mask.size):
+    for start in np.flatnonzero(mask):
         y, x = divmod(start, width)
-        if not mask[y, x] or labels[y, x]:
+        if labels[y, x]:
             continue
         label += 1
         labels[y, x], stack[0], size = label, start, 1

@@ -102,22 +102,22 @@ class Downscaler:
                 src_color_range=frame.color_range, dst_color_range=ColorRange.JPEG,
             )  # fmt: skip
             name, planes = "yuvj420p", frame.planes
-        bit_depth = _get_planar_bit_depth(name)
-        is_full_range = name.startswith(("yuvj", "gray")) or frame.color_range == ColorRange.JPEG
-        black_level, luma_gain, chroma_gain = (
-            (0.0, 1.0, 1.0) if is_full_range else (16.0, 255 / 219, 255 / 224)
-        )
+        bit_depth, first, last = _get_planar_bit_depth(name), planes[0], planes[min(2, len(planes) - 1)]
+        pixel_type = np.uint8 if bit_depth == 8 else np.uint16
+        pixels = [np.frombuffer(cast(bytes, plane), pixel_type) for plane in planes[:3]]
         luma = np.empty((1, height, width), np.float32)
         chroma = np.zeros((2, height // 2, width // 2), np.float32)
-        targets = [luma, chroma] if len(planes) == 2 else [luma, chroma[:1], chroma[1:]]
-        sums = np.empty((2, 2 * frame.width), np.uint16 if bit_depth <= 10 else np.uint32)
-        for plane, target in zip(planes, targets, strict=False):
-            pixels = np.frombuffer(cast(bytes, plane), np.uint8 if bit_depth == 8 else np.uint16)
-            zero, gain = (black_level, luma_gain) if target is luma else (128.0, chroma_gain)
-            stride, unit = plane.line_size // pixels.itemsize, 2.0 ** (8 - bit_depth)
-            _downscale_plane(
-                pixels, stride, plane.height, plane.width, gain * unit, gain * zero, sums, target
-            )
+        _downscale_planes(
+            (pixels[0], pixels[len(pixels) // 2], pixels[-1]),
+            len(pixels),
+            (first.line_size, first.height, first.width),
+            (last.line_size, last.height, last.width),
+            bit_depth,
+            name.startswith(("yuvj", "gray")) or frame.color_range == ColorRange.JPEG,
+            np.empty((2, 2 * first.width), np.uint16 if bit_depth <= 10 else np.uint32),
+            luma,
+            chroma,
+        )
         if rotation_count:
             luma, chroma = (np.rot90(planes, rotation_count, (1, 2)).copy() for planes in (luma, chroma))
         return AnalysisImage(luma[0], chroma)
@@ -176,6 +176,40 @@ def _get_planar_bit_depth(name: str) -> int:
 
 
 @kernel
+def _downscale_planes(
+    planes: tuple[NDArray[np.generic], ...],
+    plane_count: int,
+    luma_layout: tuple[int, int, int],
+    chroma_layout: tuple[int, int, int],
+    bit_depth: int,
+    is_full_range: bool,
+    sums: NDArray[np.unsignedinteger],
+    luma: Float32Array,
+    chroma: Float32Array,
+) -> None:
+    """Two planes have interleaved chroma. A layout is a plane's bytes per line, height and width."""
+    unit, item_bytes = 2.0 ** (8 - bit_depth), planes[0].itemsize
+    black_level, luma_gain, gain = (0.0, 1.0, 1.0) if is_full_range else (16.0, 255 / 219, 255 / 224)
+    line_bytes, height, width = luma_layout
+    _downscale_plane(
+        planes[0],
+        line_bytes // item_bytes,
+        height,
+        width,
+        luma_gain * unit,
+        luma_gain * black_level,
+        sums,
+        luma,
+    )
+    line_bytes, height, width = chroma_layout
+    for index in range(1, plane_count):
+        target = chroma[:] if plane_count == 2 else chroma[index - 1 : index]
+        _downscale_plane(
+            planes[index], line_bytes // item_bytes, height, width, gain * unit, gain * 128, sums, target
+        )
+
+
+@kernel
 def _downscale_plane(
     pixels: NDArray[np.generic],
     stride: int,
@@ -194,7 +228,7 @@ def _downscale_plane(
     # For a large frame, loading source rows from memory dominates the cost.
     row_taps = 3 if height >= 12 * rows else min(_MAX_TAPS, -(-height // rows))
     spacing = max(1, round(width / (columns * _MAX_TAPS) + 0.1))
-    column_taps = max(1, min(_MAX_TAPS, round(width / (columns * spacing) + 0.2)))
+    column_taps = max(1, min(_MAX_TAPS, round(width / (columns * spacing) + 0.45)))
     span, length, step = (column_taps - 1) * spacing + 1, width * channels, spacing * channels
     starts = np.empty(columns, np.uint32)
     for column in range(columns):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamseg.core.events import Region
 from streamseg.imaging.downscaling import HEIGHT, WIDTH, AnalysisImage, Float32Array
+from streamseg.jit import gil_kernel
 
 
 class IgnoreMask:
@@ -37,11 +38,15 @@ class IgnoreMask:
         return weights
 
 
+@gil_kernel
 def dilate_mask(mask: NDArray[np.bool]) -> NDArray[np.bool]:
     """Add the eight neighbours of each element."""
-    out = mask.copy()
-    for view in (out, out.T):
-        original = view.copy()
-        view[1:] |= original[:-1]
-        view[:-1] |= original[1:]
+    height, width = mask.shape
+    out, columns = np.empty((height, width), np.bool_), np.zeros(width + 2, np.bool_)
+    for y in range(height):
+        above, row, below = mask[max(y - 1, 0)], mask[y], mask[min(y + 1, height - 1)]
+        for x in range(width):
+            columns[x + 1] = above[x] | row[x] | below[x]
+        for x in range(width):
+            out[y, x] = columns[x] | columns[x + 1] | columns[x + 2]
     return out

@@ -3,16 +3,22 @@
 import numpy as np
 
 from streamseg.imaging.downscaling import Float32Array
-from streamseg.jit import gil_kernel, kernel
+from streamseg.jit import gil_kernel
 
 
-@kernel
-def resample_images(
-    images: Float32Array, margin_rows: float, margin_columns: float, out: Float32Array
+@gil_kernel
+def resample_planes(
+    luma: Float32Array,
+    chroma: Float32Array,
+    margin_rows: int,
+    margin_columns: int,
+    out_luma: Float32Array,
+    out_chroma: Float32Array,
 ) -> None:
-    """Like `resample_image`, for stacks of (count, rows, columns)."""
-    for index in range(len(images)):
-        resample_image(images[index], margin_rows, margin_columns, out[index])
+    """Like `resample_image`, for an analysis image. The margins are in luma pixels."""
+    resample_image(luma, float(margin_rows), float(margin_columns), out_luma)
+    for plane in range(2):
+        resample_image(chroma[plane], margin_rows / 2, margin_columns / 2, out_chroma[plane])
 
 
 @gil_kernel

@@ -68,6 +68,8 @@ class SourceReader:
         options = DecodeOptions(
             thread_count=threads,
             is_approximate=not settings.decode_all,
+            # A plugin may report a single frame, and known clips are aligned frame by frame.
+            skips_frames=not (settings.decode_all or settings.detectors or settings.references),
             is_sampled=self._is_fixed_view and not settings.decode_all,
             has_snapshots=on_snapshot is not None,
             detail=detail,

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from streamseg import Segmenter
-from streamseg.analysis.shots.boundaries import MAX_DETECTOR_LATENCY_SECONDS, BoundaryDetector
-from streamseg.analysis.shots.corruption import MAX_HOLD_SECONDS, CorruptionFilter
-from streamseg.analysis.stage import Boundary
+from streamseg.analysis.shots.boundaries import MAX_DETECTOR_LATENCY_SECONDS
+from streamseg.analysis.shots.corruption import MAX_HOLD_SECONDS
+from streamseg.analysis.shots.stage import BoundaryStage
 from streamseg.core.events import FramePosition
 from streamseg.imaging.downscaling import Corruption, Downscaler, FrameSample
-from streamseg.imaging.frame import AnalysisFrame
 from streamseg.imaging.letterbox import Letterbox, LetterboxTracker
 from tests.support.events import assert_coherent, filter_events, get_boundary_frames, run_segmenter
+from tests.support.stages import create_results
 from tests.support.video import generate_shots
 
 BLACK = np.zeros((180, 320, 3), np.uint8)
@@ -47,13 +47,9 @@ def blend_frames(transition, old, new, progress):
 
 def run_detector(samples):
     """Return (boundary, position of the newest frame when it was reported) pairs."""
-    detector, corruption_filter, reports = BoundaryDetector(0.5, samples[0].position), CorruptionFilter(), []
-    for sample in samples:
-        frame = AnalysisFrame(sample.position, sample.image, Letterbox())
-        corruption_filter.observe(frame)
-        detections = corruption_filter.filter_boundaries(detector.push(frame, sample))
-        reports += [(item, sample.position) for item in detections if isinstance(item, Boundary)]
-    return reports
+    batch = list(map(create_results, samples))
+    BoundaryStage(0.5, is_resumed=False).process_batch(batch)
+    return [(boundary, results.position) for results in batch for boundary in results.boundaries][1:]
 
 
 def downscale_frames(frames):

@@ -117,7 +117,7 @@ def test_each_object_of_an_incident_adds_its_label(model, tmp_path):
     expected = [(None, "person"), (None, "vehicle"), ("road", "vehicle")]
     assert [(e.zone, e.label, e.incident) for e in labels] == [(*row, ids[row[0]]) for row in expected]
     embeddings = [c for batch in batches for c in batch.changes if isinstance(c, Embedding) and c.incident]
-    assert [embedding.incident for embedding in embeddings] == [ids[None], ids["road"]]
+    assert [embedding.incident.zone for embedding in embeddings] == [None, "road"]
     assert len(model.image_shapes) <= 1 + MAX_BURST_COUNT
 
     state = StreamState()

@@ -10,7 +10,7 @@ from PIL import Image
 from streamseg import StreamState, UsageError, analyze
 from streamseg.analysis.references.alignment import MAX_CELL_DIFFERENCE, measure_distances
 from streamseg.media.synthetic import Scene
-from streamseg.runtime import references as loading
+from streamseg.runtime.streams import references as loading
 from tests.support.cli import run_streamseg
 from tests.support.events import filter_events
 from tests.support.video import write_video

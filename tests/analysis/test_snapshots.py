@@ -60,7 +60,7 @@ def test_zones_that_start_together_share_one_encoding():
     harness.report_change("activity", zone="a")
     harness.report_change("activity", zone="b")
     first, second = harness.emitter.take_changes()
-    assert (first.zone, second.zone) == ("a", "b") and first.jpeg is second.jpeg
+    assert (first.incident.zone, second.incident.zone) == ("a", "b") and first.jpeg is second.jpeg
 
 
 def test_tampering_has_the_reference_view_after_a_restart():

@@ -7,34 +7,21 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from streamseg.analysis.shots.boundaries import BoundaryDetector
+from streamseg.analysis.shots.stage import BoundaryStage
 from streamseg.core.events import FramePosition
 from streamseg.imaging.downscaling import Downscaler, FrameSample
-from streamseg.imaging.frame import AnalysisFrame
-from streamseg.imaging.letterbox import LetterboxTracker
+from tests.support.stages import create_results
 from tests.support.video import generate_shots, write_video
 
 
 def measure_detector_milliseconds(frames):
-    downscaler, letterbox_tracker, detector = (
-        Downscaler(),
-        LetterboxTracker(),
-        BoundaryDetector(0.5, FramePosition(0, 0.0)),
-    )
-    samples = [
-        FrameSample(FramePosition(i, i / 25), downscaler.downscale_array(frame, "rgb24"))
+    downscaler, stage = Downscaler(), BoundaryStage(0.5, is_resumed=False)
+    batch = [
+        create_results(FrameSample(FramePosition(i, i / 25), downscaler.downscale_array(frame, "rgb24")))
         for i, frame in enumerate(frames)
     ]
     start_time = time.process_time()
-    for sample in samples:
-        detector.push(
-            AnalysisFrame(
-                sample.position,
-                sample.image,
-                letterbox_tracker.update(sample.image.luma, sample.position.time),
-            ),
-            sample,
-        )
+    stage.process_batch(batch)
     return 1000 * (time.process_time() - start_time) / len(frames)
 
 

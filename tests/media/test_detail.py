@@ -9,7 +9,6 @@ from PIL import Image
 
 from streamseg.imaging.downscaling import DetailRequest
 from streamseg.media.buffer import WeightedBuffer
-from streamseg.media.decode import recorded
 from tests.support.media import read_samples, run_ffmpeg
 from tests.support.video import generate_shots, write_video
 
@@ -50,15 +49,14 @@ def test_first_frame_of_each_interval_has_detail(video, tmp_path, suffix, thread
 
 @pytest.mark.parametrize("arguments", [{}, {"profile": "camera"}, {"profile": "camera", "is_live": True}])
 def test_detail_goes_to_an_analysed_frame_when_frames_are_skipped(video, monkeypatch, arguments):
-    monkeypatch.setattr(recorded, "MIN_PIXELS_FOR_SKIPPING", 0)
     samples = read_samples(video, detail=REQUEST, **arguments)
     assert len(samples) < FRAME_COUNT
     assert list_detail_frames(samples) == list_first_frames_of_intervals(samples)
 
 
 def test_zero_interval_selects_every_frame_and_leaves_thumbnails_unchanged(video, frames):
-    samples = read_samples(video, detail=REQUEST._replace(interval=0))
-    for sample, expected, frame in zip(samples, read_samples(video), frames, strict=True):
+    samples = read_samples(video, detail=REQUEST._replace(interval=0), decode_all=True)
+    for sample, expected, frame in zip(samples, read_samples(video, decode_all=True), frames, strict=True):
         assert np.array_equal(sample.image.luma, expected.image.luma)
         assert abs(sample.image.detail.luma - frame @ [0.299, 0.587, 0.114]).mean() < 4
 

@@ -2,13 +2,16 @@
 
 import re
 import subprocess
+from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from streamseg import analyze
-from streamseg.media.decode import contexts, recorded
+from streamseg.media.decode import contexts
+from streamseg.media.demux.packets import is_second_field
 from streamseg.workflows import analyze as analyze_module
 from tests.support.events import assert_coherent, filter_events, get_boundary_frames
 from tests.support.media import read_samples
@@ -23,6 +26,7 @@ ENCODINGS = {
     "closed.ts": {"options": {"x264-params": FIXED_GOP}},
     "open.mkv": {"options": {"x264-params": f"{FIXED_GOP}:open-gop=1"}},
     "refresh.ts": {"options": {"x264-params": f"{FIXED_GOP}:intra-refresh=1"}},
+    "interlaced.ts": {"options": {"x264-params": f"{FIXED_GOP}:interlaced=1"}},
     "hevc.mp4": {"codec": "libx265"},
     "mpeg2.ts": {"codec": "mpeg2video", "options": {"bf": "2"}},
 }
@@ -33,13 +37,8 @@ def frames():
     return generate_shots(LENGTHS)
 
 
-@pytest.fixture
-def enable_skipping(monkeypatch):
-    monkeypatch.setattr(recorded, "MIN_PIXELS_FOR_SKIPPING", 0)
-
-
 @pytest.mark.parametrize("name", ENCODINGS)
-def test_skipped_frames_are_counted_and_fetched_exactly(tmp_path, frames, enable_skipping, name):
+def test_skipped_frames_are_counted_and_fetched_exactly(tmp_path, frames, name):
     video = write_video(tmp_path / name, frames, **ENCODINGS[name])
     complete, sparse = read_samples(video, decode_all=True), read_samples(video)
     assert len(complete) == len(frames)
@@ -57,7 +56,7 @@ def test_skipped_frames_are_counted_and_fetched_exactly(tmp_path, frames, enable
 
 
 @pytest.mark.parametrize("name", ["closed.mp4", "closed.mkv"])
-def test_h264_frames_beside_a_cut_need_no_fetch(tmp_path, frames, enable_skipping, name):
+def test_h264_frames_beside_a_cut_need_no_fetch(tmp_path, frames, name):
     video = write_video(tmp_path / name, frames, **ENCODINGS["closed.mp4"])
     complete, sparse = read_samples(video, decode_all=True), read_samples(video)
     decoded = {sample.position.frame: sample.image.luma for sample in sparse}
@@ -66,7 +65,7 @@ def test_h264_frames_beside_a_cut_need_no_fetch(tmp_path, frames, enable_skippin
     assert all(np.array_equal(luma, complete[frame].image.luma) for frame, luma in decoded.items())
 
 
-def test_timestamps_in_decoding_order_do_not_reorder_frames(tmp_path, frames, enable_skipping):
+def test_timestamps_in_decoding_order_do_not_reorder_frames(tmp_path, frames):
     video, remuxed = write_video(tmp_path / "a.mp4", frames, **ENCODINGS["closed.mp4"]), tmp_path / "b.mp4"
     arguments = ["-i", video, "-c", "copy", "-bsf:v", "setts=pts=DTS+1024:dts=DTS+1024", remuxed]
     subprocess.run([require_program("ffmpeg"), "-v", "error", *arguments], check=True)
@@ -89,7 +88,7 @@ def test_every_decoder_is_told_the_x264_version(tmp_path, frames, monkeypatch):
 
 
 @pytest.mark.parametrize("start", [55, 56, 57, 58])
-def test_start_and_end_are_frame_accurate(tmp_path, frames, enable_skipping, start):
+def test_start_and_end_are_frame_accurate(tmp_path, frames, start):
     video = write_video(tmp_path / "part.mp4", frames, **ENCODINGS["closed.mp4"])
     events = list(analyze(video, start=start / 25, end=(start + 41) / 25))
     assert [e.frame for e in filter_events(events, "shot.start")] == [start, 78]
@@ -97,7 +96,7 @@ def test_start_and_end_are_frame_accurate(tmp_path, frames, enable_skipping, sta
 
 
 @pytest.mark.parametrize("trim", [0.44, 0.48, 0.52, 0.56])
-def test_a_file_trimmed_by_an_edit_list_keeps_its_frame_numbers(tmp_path, frames, enable_skipping, trim):
+def test_a_file_trimmed_by_an_edit_list_keeps_its_frame_numbers(tmp_path, frames, trim):
     complete, trimmed = (
         write_video(tmp_path / "whole.mp4", frames, **ENCODINGS["closed.mp4"]),
         tmp_path / "part.mp4",
@@ -124,7 +123,7 @@ def test_rotated_anamorphic_file_reports_its_display_aspect(tmp_path, frames):
     )
 
 
-def test_events_do_not_depend_on_the_number_of_cores(tmp_path, frames, enable_skipping, monkeypatch):
+def test_events_do_not_depend_on_the_number_of_cores(tmp_path, frames, monkeypatch):
     video, runs = write_video(tmp_path / "cores.mp4", frames * 2, **ENCODINGS["closed.mp4"]), []
     for cpu_count in (1, 2, 7):
         monkeypatch.setattr(analyze_module, "get_cpu_count", lambda cpu_count=cpu_count: cpu_count)
@@ -155,3 +154,16 @@ def test_a_camera_is_sampled_but_its_cuts_are_exact(tmp_path):
     starts = filter_events(list(analyze(video, profile="camera")), "shot.start")
     assert [e.frame for e in starts] == [0, *(cut + 50 * n for n, cut in enumerate(CUTS, 1))]
     assert all(e.seen_frame - e.frame <= 6 for e in starts)
+
+
+@pytest.mark.parametrize(("pts", "expected"), [(None, True), (1800, True), (3600, False), (-3003, False)])
+def test_a_second_field_is_recognised_by_its_timestamp(pts, expected):
+    previous, packet = av.Packet(1), av.Packet(1)
+    previous.pts, packet.pts, packet.time_base = 0, pts, Fraction(1, 90_000)
+    assert is_second_field(previous, packet) == expected
+
+
+def test_a_plugin_detector_or_known_clips_get_every_frame(tmp_path, frames):
+    video = write_video(tmp_path / "closed.mp4", frames, **ENCODINGS["closed.mp4"])
+    for settings in ({"detectors": ("any",)}, {"references": str(tmp_path)}):
+        assert len(read_samples(video, **settings)) == len(frames)

@@ -16,7 +16,7 @@ from streamseg.imaging.downscaling import Float32Array
 from streamseg.imaging.frame import AnalysisFrame
 from streamseg.imaging.hog import compute_hogs
 from streamseg.imaging.letterbox import Letterbox
-from streamseg.imaging.resample import resample_images
+from streamseg.imaging.resample import resample_planes
 
 MAX_BATCH_FRAMES = 24
 """The ring buffers hold this many steps, besides those on which a rewind depends."""
@@ -51,12 +51,10 @@ class FeatureHistory:
         return out
 
     def _store_frames(self, first_step: int, frames: Sequence[AnalysisFrame]) -> None:
-        count, (bar_rows, bar_columns) = len(frames), map(float, self._letterbox)
-        lumas = np.empty((count, ROW_COUNT, COLUMN_COUNT), np.float32)
-        chromas = np.empty((count, 2, ROW_COUNT // 4, COLUMN_COUNT // 4), np.float32)
-        resample_images(np.array([frame.image.luma for frame in frames]), bar_rows, bar_columns, lumas)
-        planes = np.concatenate([frame.image.chroma for frame in frames])
-        resample_images(planes, bar_rows / 2, bar_columns / 2, chromas.reshape(-1, *chromas.shape[2:]))
+        lumas = np.empty((len(frames), ROW_COUNT, COLUMN_COUNT), np.float32)
+        chromas = np.empty((len(frames), 2, ROW_COUNT // 4, COLUMN_COUNT // 4), np.float32)
+        for frame, luma, chroma in zip(frames, lumas, chromas, strict=True):
+            resample_planes(frame.image.luma, frame.image.chroma, *self._letterbox, luma, chroma)
         summarize_frames(
             lumas, chromas, compute_hogs(lumas, 3, 4, 4), first_step, self._images, self._summaries
         )

@@ -27,6 +27,7 @@ from streamseg.imaging.masks import IgnoreMask
 
 _COMMIT_MARGIN_SECONDS = 1.0  # for the transition that precedes a boundary
 _HISTORY_LENGTH = 32
+_AGE_FRACTION = 0.25  # of a shot's age, between two embeddings: most of a long shot adds nothing
 _STATIC_SLOWDOWN = 4  # a fixed view or a static shot needs fewer embeddings
 _THUMBNAIL_OFFSET_SECONDS = 1.0
 _MAX_UNFINISHED_JOBS = 3  # of a slow descriptor on a live stream
@@ -97,7 +98,9 @@ class ShotFeatures:
             self._pending.append(self._start_embedding(frame))
             age = now - (hold_start.time if hold_start else self._start_time)
             slowdown = _STATIC_SLOWDOWN if frame.image.is_static else 1
-            self._due_time = now + min(max(interval, slowdown * age / 16), slowdown * 10 * interval) - 1e-3
+            self._due_time = (
+                now + min(max(interval, slowdown * _AGE_FRACTION * age), slowdown * 10 * interval) - 1e-3
+            )
         commit_time = (hold_start.time if hold_start else now) - self._commit_delay
         while self._pending and self._pending[0].frame.position.time < commit_time:
             self._commit(self._pending.popleft())
@@ -135,7 +138,16 @@ class ShotFeatures:
             embedding = self._pending.popleft()
             if frame_number < end.frame - transition_frames or not self._segment:
                 self._commit(embedding)
+        self._commit_last_frame(end.frame - transition_frames)
         return self.get_partial_sequence() if self._segment else None
+
+    def _commit_last_frame(self, end_frame: int) -> None:
+        """Embeddings become sparse as a shot ages, so its last part may have none."""
+        last = next((frame for frame in reversed(self._history) if frame.position.frame < end_frame), None)
+        if not last or self._descriptor.slow or last.image.corruption or not self._has_required_size(last):
+            return
+        if self._segment and last.position.time - self._committed_time >= self._descriptor.interval:
+            self._commit(self._start_embedding(last))
 
     def _needs_unmasked_vector(self) -> bool:
         return self._stored_width is not None and self._stored_width < self._width

@@ -1,6 +1,8 @@
 """Describes a second of motion by its shape, size and direction, wherever in the view it is."""
 
+import math
 from collections import deque
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +20,8 @@ _NOISE_RATIO, _MIN_NOISE, _SATURATION = 0.3, 4.0, 8.0  # of the model's threshol
 _MIN_ENERGY = 1.0  # blocks, summed over the context
 _MAX_BACKGROUND_RATE = 0.5  # of the frames, in which water or leaves move
 # Offsets from the centroid, in standard deviations. Left and right are not distinguished.
-_COLUMN_OFFSETS, _ROW_OFFSETS = (
-    np.array([[0], [0.6], [1.2], [1.8]]),
-    np.array([[-1.2], [-0.6], [0], [0.6], [1.2]]),
-)
+_COLUMN_OFFSETS = np.array([0, 0.6, 1.2, 1.8])
+_ROW_OFFSETS = np.array([-1.2, -0.6, 0, 0.6, 1.2])
 _BANDWIDTH = 0.35
 _SIZE_WEIGHT, _ASPECT_WEIGHT, _ORIENTATION_WEIGHT, _TYPICAL_SPREAD = 0.5, 0.5, 3.0, 8.0
 
@@ -62,29 +62,58 @@ class MotionDescriber:
         """Return the features of the frames in the context, which are zero without motion."""
         if sum(energy.total for energy in self._context) < _MIN_ENERGY:
             return np.zeros(MOTION_FEATURE_COUNT, np.float32)
-        weights = np.sqrt(np.sum([energy.image for energy in self._context], axis=0))
-        weights /= weights.sum()
-        offsets, spreads = [], []
-        for marginal in (weights.sum(axis=1), weights.sum(axis=0)):
-            coordinates = np.arange(len(marginal))
-            offsets.append(offset := coordinates - marginal @ coordinates)
-            spreads.append(np.sqrt(marginal @ offset**2 + 0.5))
-        spread = np.hypot(*spreads)
-        rows = np.exp(-0.5 * ((offsets[0] / spread - _ROW_OFFSETS) / _BANDWIDTH) ** 2)
-        columns = np.exp(-0.5 * ((np.abs(offsets[1]) / spread - _COLUMN_OFFSETS) / _BANDWIDTH) ** 2)
-        shape = np.sqrt(rows @ weights @ columns.T).ravel()
-        vertical, rising, horizontal, falling = np.sum([e.orientations for e in self._context], axis=0) + 1e-9
-        orientations = np.array([vertical, rising + falling, horizontal])
-        scale = (
-            _SIZE_WEIGHT * np.log(spread / _TYPICAL_SPREAD),
-            _ASPECT_WEIGHT * np.log(spreads[1] / spreads[0]),
-        )
-        parts = (
-            shape / np.linalg.norm(shape),
-            scale,
-            _ORIENTATION_WEIGHT * (orientations / orientations.sum() - 1 / 3),
-        )
-        return np.concatenate(parts, dtype=np.float32)
+        image, orientations = self._context[0].image.copy(), self._context[0].orientations + 1e-9
+        for energy in islice(self._context, 1, None):
+            image += energy.image
+            orientations += energy.orientations
+        return _describe_energy(image, orientations)
+
+
+@gil_kernel
+def _describe_energy(energy: Float32Array, orientations: Float32Array) -> Float32Array:
+    height, width = energy.shape
+    total = row_sum = column_sum = row_square_sum = column_square_sum = 0.0
+    for y in range(height):
+        for x in range(width):
+            if energy[y, x] > 0:
+                weight = math.sqrt(energy[y, x])
+                total, row_sum, column_sum = total + weight, row_sum + weight * y, column_sum + weight * x
+                row_square_sum, column_square_sum = (
+                    row_square_sum + weight * y * y,
+                    column_square_sum + weight * x * x,
+                )
+    center_y, center_x = row_sum / total, column_sum / total
+    row_spread = math.sqrt(row_square_sum / total - center_y**2 + 0.5)
+    column_spread = math.sqrt(column_square_sum / total - center_x**2 + 0.5)
+    spread = math.hypot(row_spread, column_spread)
+    rows = _compute_window_weights((np.arange(height) - center_y) / spread, _ROW_OFFSETS)
+    columns = _compute_window_weights(np.abs(np.arange(width) - center_x) / spread, _COLUMN_OFFSETS)
+    shape = np.zeros((len(_ROW_OFFSETS), len(_COLUMN_OFFSETS)))
+    for y in range(height):
+        for x in range(width):
+            for row in range(len(_ROW_OFFSETS) if energy[y, x] > 0 else 0):
+                for column in range(len(_COLUMN_OFFSETS)):
+                    shape[row, column] += rows[y, row] * math.sqrt(energy[y, x]) * columns[x, column]
+    out = np.empty(MOTION_FEATURE_COUNT, np.float32)
+    shape_total, orientation_total = shape.sum(), orientations.sum()
+    for index, value in enumerate(shape.ravel()):
+        out[index] = math.sqrt(value / shape_total)
+    out[-5] = _SIZE_WEIGHT * math.log(spread / _TYPICAL_SPREAD)
+    out[-4] = _ASPECT_WEIGHT * math.log(column_spread / row_spread)
+    vertical, rising, horizontal, falling = orientations
+    for index, value in enumerate((vertical, rising + falling, horizontal)):
+        out[index - 3] = _ORIENTATION_WEIGHT * (value / orientation_total - 1 / 3)
+    return out
+
+
+@gil_kernel
+def _compute_window_weights(positions: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Return the Gaussian weight of each position in each window."""
+    out = np.empty((len(positions), len(centers)))
+    for index in range(len(positions)):
+        for window in range(len(centers)):
+            out[index, window] = math.exp(-0.5 * ((positions[index] - centers[window]) / _BANDWIDTH) ** 2)
+    return out
 
 
 @gil_kernel

@@ -14,6 +14,9 @@ from streamseg.media.demux.timing import read_stream_timing
 
 _LOWRES_CODECS = ("mpeg1video", "mpeg2video", "mpeg4", "mjpeg")
 _MAX_LOWRES = 3  # each level of FFmpeg's `lowres` option halves the width and the height
+# In source pixels per pixel of the analysis image.
+_MIN_LOWRES_SCALE = 2.5
+_MIN_UNFILTERED_SCALE = 2.5
 _COPIED_PARAMETERS = ("extradata", "width", "height", "color_range")
 
 
@@ -47,7 +50,7 @@ class CodecContextFactory:
         self._codec_tag = context.codec_tag if self._codec_name == "prores" else None
         self._options: dict[str, str] = {"max_pixels": str(MAX_FRAME_PIXELS)}
         scale = min(context.width / WIDTH, context.height / HEIGHT)  # source pixels per image pixel
-        max_reduction = scale / 3
+        max_reduction = scale / _MIN_LOWRES_SCALE
         if detail:
             width, height = detail.size[::-1] if self.orientation.swaps_axes else detail.size
             max_reduction = min(max_reduction, context.width / width, context.height / height)
@@ -58,7 +61,7 @@ class CodecContextFactory:
         if is_approximate and has_lowres and max_reduction >= 2:
             self._lowres = min(_MAX_LOWRES, int(math.log2(max_reduction)))
             self._options["lowres"] = str(self._lowres)
-        if is_approximate and not has_long_gops and scale >= 4:
+        if is_approximate and not has_long_gops and scale >= _MIN_UNFILTERED_SCALE:
             self._options["skip_loop_filter"] = "all"
         if x264_build and self._codec_name == "h264":
             self._options["x264_build"] = str(x264_build)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import av
 from av.video.codeccontext import VideoCodecContext
 
-from streamseg.imaging.downscaling import Corruption, DetailRequest
+from streamseg.imaging.downscaling import AnalysisImage, Corruption, DetailRequest
 from streamseg.imaging.source_frame import SourceFrameRequest
 from streamseg.media.decode.contexts import CodecContextFactory
 from streamseg.media.decode.output import DecoderOutput, OutputBuilder
@@ -20,7 +20,9 @@ _MIN_SPLICE_SECONDS = 10
 class DecodeOptions(NamedTuple):
     thread_count: int = 1
     is_approximate: bool = False
-    """Allows reduced resolution, skipping the loop filter and skipping disposable frames."""
+    """Allows reduced resolution and skipping the loop filter."""
+    skips_frames: bool = False
+    """Allows skipping a recording's disposable frames."""
     is_sampled: bool = False
     """Outputs only the frames that a `Sampler` selects."""
     has_snapshots: bool = False
@@ -55,7 +57,8 @@ class Decoder:
             has_snapshots=options.has_snapshots,
         )
         self._sampler = Sampler(starts_dense=has_started) if options.is_sampled else None
-        self._preroll, self._preview = preroll, FramePreview() if has_preview else None
+        self._preroll = preroll
+        self._preview = FramePreview(self._builder.downscale_upright) if has_preview else None
         self._skipped: list[float] = []
         self._unreported: list[float | None] = []
         self._last_dts: int | None = None
@@ -110,7 +113,11 @@ class Decoder:
     def _decode(self, packet: VideoPacket | None) -> list[DecoderOutput]:
         context, preview = self._context, self._preview
         try:
-            frames = preview.decode_packet(context, packet) if preview else context.decode(packet)
+            if preview:
+                previewed = preview.decode_packet(context, packet)
+                frames = [self._register_frame(frame, image) for _, frame, image in previewed]
+            else:
+                frames = [self._register_frame(frame) for frame in context.decode(packet)]
         except av.FFmpegError:
             self._record_error()
             if self.has_started and packet is not None:
@@ -122,8 +129,7 @@ class Decoder:
         pairs = self._sampler.flush(self._builder.create_image) if self._sampler else []
         return [self._builder.create_output(*pair) for pair in pairs]
 
-    def _convert_frames(self, frames: Sequence[av.VideoFrame]) -> list[DecoderOutput]:
-        decoded_frames = map(self._register_frame, frames)
+    def _convert_frames(self, decoded_frames: Sequence[DecodedFrame]) -> list[DecoderOutput]:
         if sampler := self._sampler:
             return [
                 self._builder.create_output(*pair)
@@ -142,7 +148,7 @@ class Decoder:
             self._error_count += 1
             self.total_error_count += 1
 
-    def _register_frame(self, frame: av.VideoFrame) -> DecodedFrame:
+    def _register_frame(self, frame: av.VideoFrame, image: AnalysisImage | None = None) -> DecodedFrame:
         """Attach the timestamp, the corruption state and the preceding skipped frames to `frame`."""
         if frame.is_corrupt or frame.decode_error_flags:
             self._record_error()
@@ -156,4 +162,4 @@ class Decoder:
             skipped += sorted(earlier for earlier in candidates if earlier < timestamp)
             self._skipped = [later for later in self._skipped if later >= timestamp]
         self.has_started, self._corruption, self._preroll = True, min(corruption, Corruption.INHERITED), ()
-        return DecodedFrame(frame, timestamp, skipped, corruption, error_count)
+        return DecodedFrame(frame, timestamp, skipped, corruption, error_count, image)

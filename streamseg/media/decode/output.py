@@ -69,14 +69,14 @@ class OutputBuilder:
         self._orientations: dict[int, Orientation] = {}
 
     def create_image(self, decoded: DecodedFrame) -> AnalysisImage:
-        luma, chroma, *_ = self._downscale_upright(decoded.frame)
-        return AnalysisImage(luma, chroma, decoded.corruption, decoded.frame.key_frame)
+        image = decoded.image or self.downscale_upright(decoded.frame)
+        return AnalysisImage(image.luma, image.chroma, decoded.corruption, decoded.frame.key_frame)
 
     def create_output(self, decoded: DecodedFrame, image: AnalysisImage) -> DecoderOutput:
-        frame, timestamp, skipped, _, error_count = decoded
+        frame, timestamp, skipped, _, error_count, _ = decoded
         selector = self._detail_selector
         if selector and selector.select_frame(timestamp, len(skipped)):
-            detail = self._downscale_upright(frame, selector.request.size)
+            detail = self.downscale_upright(frame, selector.request.size)
             image = image._replace(detail=image._replace(luma=detail.luma, chroma=detail.chroma))
         source_frame, selector = None, self._source_frame_selector
         if selector and selector.select_frame(timestamp, len(skipped)):
@@ -97,7 +97,7 @@ class OutputBuilder:
             self._orientations[angle] = read_frame_orientation(frame) or self._factory.orientation
         return self._orientations[angle]
 
-    def _downscale_upright(
+    def downscale_upright(
         self, frame: av.VideoFrame, size: tuple[int, int] = (WIDTH, HEIGHT)
     ) -> AnalysisImage:
         rotation, is_mirrored = self.get_orientation(frame)

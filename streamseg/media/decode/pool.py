@@ -35,7 +35,7 @@ class GopTask:
         self, create_decoder: Callable[[VideoCodecContext], Decoder], *, checks_frame_count: bool
     ) -> None:
         """With `checks_frame_count`, a packet that produces no frame counts as a decoding error."""
-        self._create_decoder, self._checks_frame_count = create_decoder, checks_frame_count
+        self._create_decoder, self.checks_frame_count = create_decoder, checks_frame_count
         self._batches: SimpleQueue[_Batch] = SimpleQueue()
 
     def add_batch(self, packets: list[tuple[VideoPacket, bool]], *, is_last: bool) -> Future[DecodeResult]:
@@ -58,7 +58,7 @@ class GopTask:
                 outputs += decoder.drain() if is_last else ()
                 skipped, error_count = decoder.take_unreported() if is_last else ([], 0)
                 missing_count -= _count_frames(outputs) + len(skipped)
-                if is_last and self._checks_frame_count and missing_count > 0:
+                if is_last and self.checks_frame_count and missing_count > 0:
                     skipped, error_count = skipped + [None] * missing_count, error_count + 1
                 result.set_result(DecodeResult(outputs, skipped, error_count))
             except Exception as error:

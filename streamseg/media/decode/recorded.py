@@ -25,17 +25,18 @@ from streamseg.media.demux.bitstream import (
     create_packet_classifier,
     read_x264_build,
 )
-from streamseg.media.demux.packets import VideoPacket, has_one_frame_per_packet
+from streamseg.media.demux.packets import VideoPacket, has_one_frame_per_packet, is_second_field
 from streamseg.media.demux.timing import read_stream_timing
 
-MIN_PIXELS_FOR_SKIPPING = 600_000
-"""Smaller frames are never skipped: it would save little time, and every frame adds accuracy."""
-
 _MAX_DECODER_THREADS = 8
-_BATCH_PACKETS, _MIN_GOP_TASK_PACKETS = 16, 32
+_BATCH_PACKETS = 64
+_MAX_BATCH_PIXELS = 32_000_000  # so that large frames, which take long to decode, arrive in smaller batches
+_MIN_GOP_TASK_PACKETS = 32
 _MIN_SAMPLED_TASK_PACKETS = 128  # a task starts with dense samples
 # The buffer's capacity. Images per thread count from the second thread.
-_BASE_IMAGES, _IMAGES_PER_THREAD, _PACKET_BYTES_PER_THREAD = 64, 400, 64 << 20
+_BASE_IMAGES = 192
+_IMAGES_PER_THREAD = 400
+_PACKET_BYTES_PER_THREAD = 64 << 20
 _SOURCE_PIXELS_PER_THREAD = 64_000_000  # 96 MB in 8-bit 4:2:0
 
 type _ClassifiedPacket = tuple[VideoPacket, PacketType]
@@ -58,10 +59,7 @@ class RecordingScheduler:
     ) -> None:
         self._stream, self._options, self._counters = stream, options, counters
         self._is_streamed, self._timing = is_streamed, read_stream_timing(stream)
-        self._has_one_frame_per_packet = has_one_frame_per_packet(container, stream)
-        self._is_splittable = (
-            self._has_one_frame_per_packet or stream.codec_context.codec.canonical_name in INTRA_ONLY_CODECS
-        )
+        self._container = container
         self._pixel_count = stream.codec_context.width * stream.codec_context.height
         self._skipped_frames: dict[float | None, SkippedFrame] = {}
         self._unreported, self._extradata = DecodeResult([], [], 0), stream.codec_context.extradata
@@ -76,9 +74,13 @@ class RecordingScheduler:
         options, classify_packet = self._options, create_packet_classifier(self._stream.codec_context)
         classified: Iterator[_ClassifiedPacket] = ((packet, classify_packet(packet)) for packet in packets)
         first_gop, classified = ([], classified) if self._is_streamed else _read_first_gop(classified)
-        can_split = (
-            self._is_splittable and len(first_gop) > 1 and first_gop[-1][1] is PacketType.RANDOM_ACCESS
+        first_packets = [packet for packet, _ in first_gop]
+        has_frame_packets = has_one_frame_per_packet(self._container, self._stream, first_packets)
+        may_have_fields = has_frame_packets and not has_one_frame_per_packet(self._container, self._stream)
+        is_splittable = (
+            has_frame_packets or self._stream.codec_context.codec.canonical_name in INTRA_ONLY_CODECS
         )
+        can_split = is_splittable and len(first_gop) > 1 and first_gop[-1][1] is PacketType.RANDOM_ACCESS
         factory = CodecContextFactory(
             self._stream,
             is_approximate=options.is_approximate,
@@ -87,10 +89,9 @@ class RecordingScheduler:
             detail=options.detail,
             source_frames=options.source_frames,
         )
-        self._fetcher = FrameFetcher(lambda: Decoder(factory.create_context(), factory, DecodeOptions()))
-        is_large = factory.size[0] * factory.size[1] >= MIN_PIXELS_FOR_SKIPPING
-        can_skip = options.is_approximate and self._has_one_frame_per_packet and is_large
-        has_preview = can_skip and can_split and can_preview(self._stream, [item[0] for item in first_gop])
+        self._fetcher = FrameFetcher(factory)
+        can_skip = options.skips_frames and has_frame_packets
+        has_preview = can_skip and can_split and can_preview(self._stream, first_packets)
         skipper = FrameSkipper(self._timing.time_base, predicts_cuts=not has_preview) if can_skip else None
         thread_count = min(options.thread_count, _MAX_DECODER_THREADS) if can_split else 1
         create_context = (
@@ -100,6 +101,9 @@ class RecordingScheduler:
         )
         create_decoder = partial(Decoder, factory=factory, options=options, has_preview=has_preview)
         min_task_packets = _MIN_SAMPLED_TASK_PACKETS if options.is_sampled else _MIN_GOP_TASK_PACKETS
+        batch_length = (
+            1 if self._is_streamed else min(_BATCH_PACKETS, _MAX_BATCH_PIXELS // max(1, self._pixel_count))
+        )
         batch: list[tuple[VideoPacket, bool]] = []
         skipped_frames: list[SkippedFrame] = []
 
@@ -116,11 +120,14 @@ class RecordingScheduler:
             gop_task = pool.submit(
                 GopTask(partial(create_decoder, preroll=preroll), checks_frame_count=is_complete)
             )
-            packet_count = 0
+            packet_count, previous = 0, None
             try:
                 for packet, packet_type in chain(first_gop, classified):
                     if packet.has_sidedata("new_extradata") and self._has_new_extradata(packet):
                         can_split, skipper = False, None  # new contexts would have the old extradata
+                    if may_have_fields and previous is not None and is_second_field(previous, packet):
+                        can_split, skipper, gop_task.checks_frame_count = False, None, False
+                    previous = packet
                     is_split_point = can_split and packet_type is PacketType.RANDOM_ACCESS
                     if is_split_point and packet_count >= min_task_packets:
                         yield submit_batch(is_last=True)
@@ -131,7 +138,7 @@ class RecordingScheduler:
                         skipped_frames.append(skipped)
                     batch.append((packet, bool(skipped)))
                     packet_count += 1
-                    if self._is_streamed or len(batch) >= _BATCH_PACKETS:
+                    if len(batch) >= batch_length:
                         yield submit_batch(is_last=False)
             finally:
                 yield submit_batch(is_last=True)  # also after an error, which the reader raises after these

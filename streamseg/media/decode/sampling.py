@@ -17,13 +17,15 @@ _MIN_CONTRAST_FRACTION, _NOISE_LEVEL = 0.4, 2.0
 
 
 class DecodedFrame(NamedTuple):
-    """A frame before downscaling. `skipped` has the timestamps of the frames skipped just before it."""
+    """A decoded frame. `skipped` has the timestamps of the frames skipped just before it."""
 
     frame: av.VideoFrame
     timestamp: float | None
     skipped: Sequence[float | None]
     corruption: Corruption
     error_count: int
+    image: AnalysisImage | None = None
+    """Set if a preview has downscaled it already."""
 
 
 type _Downscale = Callable[[DecodedFrame], AnalysisImage]
@@ -69,7 +71,7 @@ class Sampler:
         image, previous = downscale(newest), self._last
         self._last = newest, image
         self._dense_frames_left = max(0, self._dense_frames_left - 1)
-        if previous and is_global_change(previous[1].luma, image.luma):
+        if previous and is_global_change(previous[1].luma, image.luma, _MIN_CONTRAST_FRACTION):
             self._dense_frames_left = _DENSE_FRAME_COUNT
             return [*((decoded, downscale(decoded)) for decoded in older), self._last]
         image = image._replace(is_static=previous is not None and not self._dense_frames_left)
@@ -86,8 +88,8 @@ class Sampler:
 
 
 @gil_kernel
-def is_global_change(previous: Float32Array, current: Float32Array) -> bool:
-    """Whether the mean absolute luma difference is large relative to the contrast of `previous`."""
+def is_global_change(previous: Float32Array, current: Float32Array, min_fraction: float) -> bool:
+    """Whether the mean absolute luma difference exceeds `min_fraction` of the contrast of `previous`."""
     old, new = previous.ravel(), current.ravel()
     total = change = contrast = np.float32(0)
     for i in range(len(old)):
@@ -96,4 +98,4 @@ def is_global_change(previous: Float32Array, current: Float32Array) -> bool:
     mean = total / np.float32(len(old))
     for i in range(len(old)):
         contrast += abs(old[i] - mean)
-    return bool(change > _MIN_CONTRAST_FRACTION * contrast + _NOISE_LEVEL * len(old))
+    return bool(change > min_fraction * contrast + _NOISE_LEVEL * len(old))

@@ -1,12 +1,16 @@
 """Skipping disposable frames, and decoding them on demand where the boundary detector needs them."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
+import av
+from av.video.codeccontext import VideoCodecContext
+
 from streamseg.imaging.downscaling import AnalysisImage
-from streamseg.media.decode.decoder import Decoder
+from streamseg.media.decode.contexts import CodecContextFactory
+from streamseg.media.decode.output import OutputBuilder
 from streamseg.media.demux.bitstream import PacketType
 from streamseg.media.demux.packets import VideoPacket
 
@@ -93,44 +97,42 @@ class FrameSkipper:
 class FrameFetcher:
     """Decodes a GOP again up to the requested frames, continuing from the previous request if possible."""
 
-    def __init__(self, create_decoder: Callable[[], Decoder]) -> None:
-        self._create_decoder = create_decoder
-        self._decoder: Decoder | None = None
+    def __init__(self, factory: CodecContextFactory) -> None:
+        self._factory, self._builder = factory, OutputBuilder("", factory, None, None, has_snapshots=False)
+        self._context: VideoCodecContext | None = None
         self._gop: _Gop | None = None
         self._next_index = 0
-        self._images: dict[float | None, AnalysisImage] = {}
+        self._images: dict[int | None, AnalysisImage | None] = {}  # of skipped frames; None while pending
 
     def fetch_images(self, skipped_frames: Sequence[SkippedFrame]) -> list[AnalysisImage]:
         """Return the images of all `skipped_frames`, or an empty list if any cannot be decoded."""
-        found = [self._fetch_image(skipped) for skipped in skipped_frames]
+        try:
+            found = [self._fetch_image(skipped) for skipped in skipped_frames]
+        except av.FFmpegError:
+            self._gop = None
+            return []
         return [image for image in found if image] if all(found) else []
 
     def _fetch_image(self, target: SkippedFrame) -> AnalysisImage | None:
-        gop = target.gop
-        can_continue = gop is self._gop and (
-            target.timestamp in self._images or self._next_index <= target.packet_index
-        )
-        if can_continue and (image := self._decode_up_to(target)):
-            return image
-        self._decoder = self._decoder or self._create_decoder()
-        self._decoder.drain()
-        self._gop, self._next_index, self._images = gop, 0, {}
-        return self._decode_up_to(target)
-
-    def _decode_up_to(self, target: SkippedFrame) -> AnalysisImage | None:
-        assert self._decoder
-        gop, end = target.gop, target.packet_index + _MAX_REORDER_PACKETS
-        while target.timestamp not in self._images and self._next_index < end:
-            if self._next_index >= len(gop):
-                outputs, self._next_index = self._decoder.drain(), 2 * MAX_GOP_PACKETS
-            else:
+        context = self._context = self._context or self._factory.create_context()
+        gop, pts = target.gop, target.gop[target.packet_index][0].pts
+        if gop is not self._gop or (self._next_index > target.packet_index and pts not in self._images):
+            context.flush_buffers()
+            self._gop, self._next_index, self._images = gop, 0, {}
+        while not self._images.get(pts) and self._next_index < target.packet_index + _MAX_REORDER_PACKETS:
+            packet: VideoPacket | None = None
+            if self._next_index < len(gop):
                 packet, was_skipped = gop[self._next_index]
-                can_skip = was_skipped and self._next_index < target.packet_index
-                outputs, self._next_index = (
-                    [] if can_skip else self._decoder.feed(packet),
-                    self._next_index + 1,
-                )
-            self._images |= {output.timestamp: output.image for output in outputs}
+                self._next_index += 1
+                if was_skipped and self._next_index + _MAX_GAP_FRAMES <= target.packet_index:
+                    continue
+                if was_skipped:
+                    self._images[packet.pts] = None
+            else:
+                self._next_index = 2 * MAX_GOP_PACKETS  # the context is drained
+            for frame in context.decode(packet):
+                if frame.pts in self._images:
+                    self._images[frame.pts] = self._builder.downscale_upright(frame)
             while len(self._images) > _MAX_CACHED_IMAGES:
                 del self._images[next(iter(self._images))]
-        return self._images.get(target.timestamp)
+        return self._images.get(pts)

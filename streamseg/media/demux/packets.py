@@ -2,8 +2,8 @@
 
 import errno
 import time
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, pairwise, starmap
 from typing import Any, cast
 
 import av
@@ -21,19 +21,33 @@ _MAX_MATROSKA_OVERHEAD_BYTES = 200  # between consecutive packets
 _FORMATS_WITH_EXACT_DURATION = ("mov", "matroska", "flv", "mxf")
 _FORMATS_WITH_RELIABLE_TIMESTAMPS = ("mov", "matroska", "flv", "mpegts", "hls", "rtsp")
 _CODECS_WITHOUT_HIDDEN_FRAMES = ("h264", "hevc", "vp9", "av1", "mpeg2video", "mjpeg", "prores", "dnxhd")
+_MIN_INTERLACED_PERIOD_SECONDS = 1 / 40  # between the highest frame rate, 30, and the lowest field rate, 50
 _PROGRESSIVE = 1  # FFmpeg's field order; 0 is unknown
 
 
-def has_one_frame_per_packet(container: InputContainer, stream: VideoStream) -> bool:
-    """Whether frames can be counted and ordered by their packets' timestamps, without decoding."""
+def has_one_frame_per_packet(
+    container: InputContainer, stream: VideoStream, first_gop: Sequence[VideoPacket] = ()
+) -> bool:
+    """Whether frames can be counted and ordered by their packets' timestamps, without decoding.
+
+    For interlaced video, only `first_gop` can show that. Later packets may still be fields.
+    """
     context = stream.codec_context
-    # Transport streams carry each field of interlaced H.264 or HEVC as a packet of its own.
+    # Transport streams carry each field picture of H.264 or HEVC as a packet of its own.
     has_frame_packets = context.field_order <= _PROGRESSIVE or container.format.name.startswith("mov")
+    has_frame_packets |= len(first_gop) > 2 and not any(starmap(is_second_field, pairwise(first_gop)))
     return (
         container.format.name.startswith(_FORMATS_WITH_RELIABLE_TIMESTAMPS)
         and context.codec.canonical_name in _CODECS_WITHOUT_HIDDEN_FRAMES
         and (has_frame_packets or context.codec.canonical_name not in ("h264", "hevc"))
     )
+
+
+def is_second_field(previous: VideoPacket, packet: VideoPacket) -> bool:
+    """Whether `packet` of interlaced video follows `previous` too closely to be a frame."""
+    if packet.pts is None or previous.pts is None:
+        return True
+    return abs(packet.pts - previous.pts) * float(packet.time_base) < _MIN_INTERLACED_PERIOD_SECONDS
 
 
 def iter_video_packets(

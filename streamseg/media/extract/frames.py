@@ -68,8 +68,8 @@ class FullFrameDecoder(Decoder):
         return DisplayFrame(decoded.frame, time, decoded.timestamp, orientation, self._factory.pixel_aspect)
 
     @override
-    def _convert_frames(self, frames: Sequence[av.VideoFrame]) -> list[DecoderOutput]:
-        self._frames += map(self._register_frame, frames)
+    def _convert_frames(self, decoded_frames: Sequence[DecodedFrame]) -> list[DecoderOutput]:
+        self._frames += decoded_frames
         return []
 
 

@@ -60,7 +60,7 @@ class SignalMonitor:
         self._track_numbers = settings.audio_tracks
         self.max_latency = (settings.silence_after + MAX_CONFIRMATION_SECONDS) * self._detects_silence
         """As in `Stage`."""
-        self._is_first_container = True
+        self._is_first_container, self._is_active = True, False
         self._repetitions = RepetitionFilter()
         self._messages: deque[CueMessage] = deque(maxlen=_MAX_QUEUE_LENGTH)  # await the next video packet
         self._queue: deque[_QueuedSignal] = deque(maxlen=_MAX_QUEUE_LENGTH)
@@ -82,7 +82,8 @@ class SignalMonitor:
             self._clock.open_container(container, video)
         # A remultiplexer may relabel SCTE-35 as private data, so `parse_section` identifies it.
         data = filter_selected(container.streams.data) if container.format.name in ("mpegts", "hls") else []
-        return [video, *tracks, *data]
+        self._is_active |= self._detects_silence or bool(data)
+        return [video, *tracks, *data] if self._is_active else []
 
     def consume_packet(self, packet: av.Packet[Any]) -> None:
         if packet.stream_index == self._video_index:
@@ -105,6 +106,8 @@ class SignalMonitor:
         self, timestamp: float | None, position: FramePosition, skipped: Sequence[FramePosition]
     ) -> list[SourceSignal]:
         """Return the signals up to the frame at `position`, which has the source's `timestamp`."""
+        if not self._is_active:  # as for most cameras
+            return []
         history = self._history
         history += (*skipped, position)
         if self._first_time is None:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from streamseg.analysis.detectors.activity.registration import RegisteredFrame, register_frame
 from streamseg.imaging.downscaling import Float32Array
-from streamseg.jit import gil_kernel
+from streamseg.jit import gil_kernel, kernel
 
 Mask = NDArray[np.bool]
 
@@ -65,12 +65,7 @@ class BackgroundModel:
 
     def absorb_cells(self, cells: Mask) -> None:
         """Replace the background of `cells` by the current frame."""
-        blocks, luma, chroma = expand_cells(cells, CELL_SIZE // 2), self.frame.luma, self.frame.chroma
-        np.copyto(self.luma, luma, where=expand_cells(cells))
-        np.copyto(self.chroma, chroma, where=blocks)
-        corners = np.stack([luma[y::2, x::2][blocks] for y in (0, 1) for x in (0, 1)], axis=1)
-        self._samples[blocks, 0] = np.tile(corners.clip(0, 255).astype(np.uint8), _SAMPLE_COUNT // 4)
-        self._samples[blocks, 1:] = (chroma[:, blocks].T + 128).clip(0, 255).astype(np.uint8)[..., None]
+        _absorb_cells(self.frame.luma, self.frame.chroma, cells, self.luma, self.chroma, self._samples)
 
     def _rescale(self, gain: float) -> None:
         """Adopt the current exposure, so that the 8-bit samples keep their precision."""
@@ -83,10 +78,34 @@ class BackgroundModel:
 
 
 def expand_cells(cells: Mask, size: int = CELL_SIZE) -> Mask:
-    return cells.repeat(size, axis=1).repeat(size, axis=0)
+    """`size` is 2 or 4: one product with an integer of that many bytes repeats a cell along its row."""
+    words = cells.astype(f"u{size}") * int.from_bytes(b"\1" * size)
+    return np.repeat(np.asarray(words).view(np.bool), size, axis=0)
 
 
 @gil_kernel
+def _absorb_cells(
+    luma: Float32Array,
+    chroma: Float32Array,
+    cells: Mask,
+    mean: Float32Array,
+    chroma_mean: Float32Array,
+    samples: NDArray[np.uint8],
+) -> None:
+    for row in range(HEIGHT // 2):
+        for column in range(WIDTH // 2):
+            if not cells[2 * row // CELL_SIZE, 2 * column // CELL_SIZE]:
+                continue
+            for corner in range(4):
+                y, x = 2 * row + corner // 2, 2 * column + corner % 2
+                mean[y, x] = luma[y, x]
+                samples[row, column, 0, corner::4] = np.uint8(min(max(luma[y, x], 0), 255))
+            for channel in range(2):
+                chroma_mean[channel, row, column] = value = chroma[channel, row, column]
+                samples[row, column, 1 + channel] = np.uint8(min(max(value + np.float32(128), 0), 255))
+
+
+@kernel
 def _classify_pixels(
     luma: Float32Array,
     chroma: Float32Array,
@@ -98,22 +117,24 @@ def _classify_pixels(
 ) -> None:
     """A pixel is foreground if it matches neither the mean nor two samples."""
     limit, chroma_limit = np.float32(threshold), np.float32(_CHROMA_RATIO * threshold)
+    chroma_differences, is_different = np.empty(WIDTH, np.float32), np.empty(WIDTH, np.bool_)
+    words = is_different.view(np.uint64)
     for y in range(HEIGHT):
-        row, difference_count = y // 2, 0
-        for x in range(WIDTH):
-            difference_count += abs(luma[y, x] - mean[y, x]) > limit
-        for channel in range(2):
-            for x in range(WIDTH // 2):
-                difference_count += abs(chroma[channel, row, x] - chroma_mean[channel, row, x]) > chroma_limit
-        if not difference_count:  # those loops are vectorised, and the next is not
-            continue
-        for x in range(WIDTH):
-            u, v, difference = chroma[0, row, x // 2], chroma[1, row, x // 2], abs(luma[y, x] - mean[y, x])
-            chroma_difference = max(
-                abs(u - chroma_mean[0, row, x // 2]), abs(v - chroma_mean[1, row, x // 2])
+        row = y // 2
+        for x in range(WIDTH // 2 if y % 2 == 0 else 0):
+            chroma_differences[2 * x] = chroma_differences[2 * x + 1] = max(
+                abs(chroma[0, row, x] - chroma_mean[0, row, x]),
+                abs(chroma[1, row, x] - chroma_mean[1, row, x]),
             )
-            if difference <= limit and chroma_difference <= chroma_limit:
+        for x in range(WIDTH):
+            is_different[x] = (abs(luma[y, x] - mean[y, x]) > limit) | (chroma_differences[x] > chroma_limit)
+        x = -1
+        while (x := x + 1) < WIDTH:  # those loops are vectorised, and this one skips eight pixels at a time
+            if not is_different[x]:
+                x |= 0 if words[x // 8] else 7
                 continue
+            u, v, difference = chroma[0, row, x // 2], chroma[1, row, x // 2], abs(luma[y, x] - mean[y, x])
+            chroma_difference = chroma_differences[x]
             gradient = abs(mean[y, min(x + 1, WIDTH - 1)] - mean[y, max(x - 1, 0)])
             gradient += abs(mean[min(y + 1, HEIGHT - 1), x] - mean[max(y - 1, 0), x])
             tolerance = np.float32(_SUBPIXEL_SHAKE) * gradient

@@ -94,8 +94,8 @@ class Segmentation(NamedTuple):
 
 def extract_blobs(foreground: Mask, model: BackgroundModel, dynamics: Float32Array) -> Segmentation:
     """`dynamics` has a value for each cell."""
-    mask, cells = np.zeros_like(foreground), np.zeros(GRID_SHAPE, np.bool)
-    if not (foreground.any() and _filter_majority(foreground, mask, cells)):
+    mask, cells = np.zeros(foreground.shape, np.bool), np.zeros(GRID_SHAPE, np.bool)
+    if not _filter_majority(foreground, mask, cells):
         return Segmentation(mask, np.zeros(GRID_SHAPE, np.int32), [])
     labels = label_components(cells, 1)
     lumas = model.frame.luma, model.previous_luma, model.luma
@@ -108,13 +108,12 @@ def extract_blobs(foreground: Mask, model: BackgroundModel, dynamics: Float32Arr
 @gil_kernel
 def _filter_majority(foreground: Mask, out: Mask, cells: Mask) -> int:
     """Keep the pixels with enough foreground neighbours, mark their cells, and return their number."""
-    pixel_count = 0
+    pixel_count, words = 0, foreground.view(np.uint64)  # eight pixels are tested at a time
     for y in range(HEIGHT):
-        row_count = 0
-        for x in range(WIDTH):
-            row_count += foreground[y, x]
-        for x in range(WIDTH if row_count else 0):
-            if foreground[y, x]:
+        for word in range(WIDTH // 8):
+            for x in range(8 * word, 8 * word + 8 if words[y, word] else 0):
+                if not foreground[y, x]:
+                    continue
                 neighbor_count = 0
                 for row in range(max(y - 1, 0), min(y + 2, HEIGHT)):
                     for column in range(max(x - 1, 0), min(x + 2, WIDTH)):

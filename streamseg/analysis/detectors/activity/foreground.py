@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamseg.analysis.detectors.activity.background import (
     CELL_SIZE,
@@ -125,9 +126,16 @@ class ForegroundExtractor:
 
 
 def _select_cells(segmentation: Segmentation, blobs: list[Blob]) -> Mask:
-    is_selected = np.zeros(segmentation.labels.size + 1, np.bool)
-    is_selected[[int(blob.label) for blob in blobs]] = True
-    return is_selected.take(segmentation.labels)
+    return _select_labels(segmentation.labels, np.array([blob.label for blob in blobs], np.int32))
+
+
+@gil_kernel
+def _select_labels(labels: NDArray[np.int32], selected: NDArray[np.int32]) -> Mask:
+    flat, out = labels.ravel(), np.zeros(labels.size, np.bool_)
+    for label in selected:
+        for index in range(len(flat)):
+            out[index] |= flat[index] == label
+    return out.reshape(labels.shape)
 
 
 @gil_kernel

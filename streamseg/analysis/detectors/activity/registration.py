@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamseg.imaging.downscaling import Float32Array
-from streamseg.jit import gil_kernel
+from streamseg.jit import gil_kernel, kernel
 
 _MAX_SHIFT = 6  # pixels
 _GRID_STEP = 7
 _MAX_RESIDUAL = 24.0  # truncated, so that an object does not pull the estimate
 _MIN_SHIFT_GAIN = 0.9  # a shift must reduce the residual to this fraction
 _MIN_LEVEL, _MAX_LEVEL = 8.0, 247.0  # clipped pixels do not follow the exposure
-_LUMA_GRID = np.s_[_MAX_SHIFT::_GRID_STEP, _MAX_SHIFT::_GRID_STEP]
 
 
 class RegisteredFrame(NamedTuple):
@@ -27,27 +26,67 @@ class RegisteredFrame(NamedTuple):
 def register_frame(
     luma: Float32Array, chroma: Float32Array, background: Float32Array, background_chroma: Float32Array
 ) -> RegisteredFrame:
-    gain = _estimate_gain(luma[_LUMA_GRID], background[_LUMA_GRID])
-    dy, dx = _estimate_shift(luma, background, gain)
     aligned, aligned_chroma = np.empty_like(luma), np.empty_like(chroma)
-    _align_plane(luma, background, dy, dx, gain, 0.0, aligned)
-    for plane, reference, out in zip(chroma, background_chroma, aligned_chroma, strict=True):
-        offset = _compute_median(plane[::8, ::8] / np.float32(gain) - reference[::8, ::8])
-        _align_plane(plane, reference, round(dy / 2), round(dx / 2), gain, offset, out)
-    noise = _compute_median(np.abs(aligned[_LUMA_GRID] - background[_LUMA_GRID]))
+    gain, noise = _register_planes(luma, chroma, background, background_chroma, aligned, aligned_chroma)
     return RegisteredFrame(aligned, aligned_chroma, gain, noise)
 
 
-def _compute_median(values: Float32Array) -> float:
-    """Several times as fast as `np.median` on a small array."""
-    return float(np.sort(values, axis=None)[values.size // 2])
+@kernel
+def _register_planes(
+    luma: Float32Array,
+    chroma: Float32Array,
+    background: Float32Array,
+    background_chroma: Float32Array,
+    aligned: Float32Array,
+    aligned_chroma: Float32Array,
+) -> tuple[float, float]:
+    """Return the gain and the noise."""
+    expected = _sample_grid(background, _MAX_SHIFT, _GRID_STEP)
+    gain = _estimate_gain(_sample_grid(luma, _MAX_SHIFT, _GRID_STEP), expected)
+    dy, dx = _estimate_shift(luma, background, gain)
+    _align_plane(luma, background, dy, dx, gain, 0.0, aligned)
+    for index in range(2):
+        plane, reference = chroma[index], background_chroma[index]
+        offset = _select_median(_sample_grid(plane, 0, 8) / np.float32(gain) - _sample_grid(reference, 0, 8))
+        _align_plane(plane, reference, round(dy / 2), round(dx / 2), gain, offset, aligned_chroma[index])
+    return gain, _select_median(np.abs(_sample_grid(aligned, _MAX_SHIFT, _GRID_STEP) - expected))
 
 
+@gil_kernel
+def _sample_grid(plane: Float32Array, start: int, step: int) -> Float32Array:
+    return plane[start::step, start::step].copy().ravel()
+
+
+@gil_kernel
+def _select_median(values: Float32Array) -> float:
+    """The upper median, by a quickselect without branches. It reorders `values`."""
+    low, high, rank = 0, len(values), len(values) // 2
+    while True:
+        pivot, lower_end = values[(low + high) // 2], low
+        for index in range(low, high):
+            value = values[np.uint64(index)]
+            values[np.uint64(index)], values[np.uint64(lower_end)] = values[np.uint64(lower_end)], value
+            lower_end += value < pivot
+        if rank < lower_end:
+            high = lower_end
+            continue
+        low = lower_end
+        for index in range(lower_end, high):
+            value = values[np.uint64(index)]
+            values[np.uint64(index)], values[np.uint64(low)] = values[np.uint64(low)], value
+            low += not value > pivot
+        if rank < low:
+            return float(pivot)
+
+
+@gil_kernel
 def _estimate_gain(current: Float32Array, background: Float32Array) -> float:
-    is_valid = (background > _MIN_LEVEL) & (np.maximum(current, background) < _MAX_LEVEL)
-    if np.count_nonzero(is_valid) < is_valid.size // 10:
-        return 1.0
-    return max(0.1, _compute_median(current[is_valid] / background[is_valid]))
+    ratios, count = np.empty_like(current), 0
+    for index in range(len(current)):
+        if background[index] > _MIN_LEVEL and max(current[index], background[index]) < _MAX_LEVEL:
+            ratios[count] = current[index] / background[index]
+            count += 1
+    return 1.0 if count < max(1, len(current) // 10) else max(0.1, _select_median(ratios[:count]))
 
 
 @gil_kernel
@@ -93,7 +132,8 @@ def _align_plane(
     first, end = max(0, -dx), min(width, width - dx)
     for y in range(height):
         if dx or not 0 <= y + dy < height:
-            out[y] = background[y]
+            for x in range(width):
+                out[y, x] = background[y, x]
         if 0 <= y + dy < height:
             source, expected, target = (
                 plane[y + dy, first + dx : end + dx],
