@@ -8,6 +8,7 @@ from streamseg.config.profiles import get_profile
 from streamseg.core.settings import AnalysisSettings
 from streamseg.imaging.downscaling import HEIGHT, MAX_FRAME_PIXELS, WIDTH, DetailRequest
 from streamseg.imaging.source_frame import MIN_JPEG_SIDE, SourceFrameRequest
+lazy from streamseg.analysis.detectors.activity.detector import ActivityDetector
 
 MIN_FRAME_PERIOD = 1 / 2000
 _CAMERA_INTERVAL_SECONDS = 0.18  # the camera profile's sampling interval
@@ -17,6 +18,8 @@ _SHOT_INTERVAL_SECONDS = 0.1  # the default `min_shot`, so that a short shot has
 def get_detail_request(settings: AnalysisSettings) -> DetailRequest | None:
     """Return the resolution and rate at which the stages need frames larger than a thumbnail, if any."""
     requests = [DetailRequest(*detector.size, detector.interval) for detector in create_detectors(settings)]
+    if "activity" in get_profile(settings.profile).detectors:
+        requests.append(DetailRequest(*ActivityDetector.size, ActivityDetector.interval))
     requests += filter(None, [get_descriptor_detail_request(load_descriptor(settings.descriptor))])
     requests = [request for request in requests if request.width > WIDTH or request.height > HEIGHT]
     if not requests:

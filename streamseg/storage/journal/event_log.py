@@ -20,7 +20,6 @@ from streamseg.storage.journal.entries import (
 from streamseg.storage.journal.entry_buffer import EntryBuffer
 from streamseg.storage.journal.offset_clock import OffsetClock
 from streamseg.storage.journal.retention import RetentionScheduler
-from streamseg.storage.journal.sequencer import EventSequencer
 from streamseg.storage.journal.writer import JournalWriter
 lazy from streamseg.core.tags import EventBatch
 lazy from streamseg.storage.state_store import StateStore
@@ -45,9 +44,9 @@ class EventLog:
         self.journal_id = store.journal_id if store else generate_epoch()
         self._buffer = EntryBuffer(store.last_offset if store else 0)
         self._clock = OffsetClock(self.last_offset + 1)
-        self._sequencer = EventSequencer(store.initial_stream_states if store else {})
-        self.current_events = CurrentEvents(self._sequencer.states, self.last_offset)
-        self._writer = JournalWriter(store, self._sequencer, self._buffer) if store else None
+        self._states = deepcopy(store.initial_stream_states) if store else {}
+        self.current_events = CurrentEvents(self._states, self.last_offset)
+        self._writer = JournalWriter(store, self._states, self._buffer) if store else None
         self._retention = (
             RetentionScheduler(store, retention, self.get_next_offset) if store and retention else None
         )
@@ -77,11 +76,11 @@ class EventLog:
 
     def get_stream_state(self, stream: str) -> StreamState:
         """Return the state after the stream's newest event. The caller must not modify it."""
-        return self._sequencer.states.get(stream) or StreamState()
+        return self._states.get(stream) or StreamState()
 
     def copy_stream_states(self) -> dict[str, StreamState]:
         """Return a copy of each stream's state. Must not run concurrently with `append`."""
-        return deepcopy(self._sequencer.states)
+        return deepcopy(self._states)
 
     def append(self, batches: Sequence[EventBatch]) -> list[Event]:
         """Store `batches`, and return their events as published: in a new epoch after a write error."""
@@ -95,9 +94,8 @@ class EventLog:
                 if self._retention:
                     self._retention.record_commit(len(entries))
             else:
-                # After a crash, the journal would assign these sequence numbers a second time.
-                self._sequencer.restore_committed_states()
-                events, entries = self._create_entries(batches)
+                self._writer.restore_committed_states()
+                events, entries = self._create_entries(batches)  # now in new epochs
         self._buffer.append(entries, capacity)
         if events:
             self.current_events.update_streams({event.stream: None for event in events}, self.last_offset)
@@ -155,10 +153,16 @@ class EventLog:
         return self._buffer.wait_for_entry(after, timeout_seconds)
 
     def _create_entries(self, batches: Sequence[EventBatch]) -> tuple[list[Event], list[JournalEntry]]:
-        events = self._sequencer.append_events(
-            (event for batch in batches for event in batch.events), start_new_epochs=bool(self.write_error)
-        )
+        events = [self._append_event(event) for batch in batches for event in batch.events]
         return events, [
             JournalEntry(offset, event.stream, event.type, encode_json(event))
             for offset, event in enumerate(events, self.get_next_offset())
         ]
+
+    def _append_event(self, event: Event) -> Event:
+        """Return `event` as published. Its producer does not know of the epochs that write errors start."""
+        if event.stream not in self._states:
+            self._states[event.stream] = StreamState(epoch=event.epoch, seq=event.seq)
+        if self._writer:
+            self._writer.begin_state_update(event.stream)
+        return self._states[event.stream].append_event(event)

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 lazy import sqlite3
 
-from streamseg.core.state import Heartbeat
+import msgspec
+
+from streamseg.core.state import Heartbeat, StreamState
 from streamseg.storage.journal.entries import JournalEntry
 from streamseg.storage.journal.entry_buffer import EntryBuffer
 from streamseg.storage.journal.heartbeats import write_heartbeats
-from streamseg.storage.journal.sequencer import EventSequencer
 lazy from streamseg.storage.state_store import StateStore
 
 log = logging.getLogger(__name__)
@@ -22,30 +23,43 @@ _RECREATE_DELAY_SECONDS = 5.0  # lets a recursive deletion finish, and limits th
 class JournalWriter:
     """Commits entries with the stream states. After a write error, it retries with the buffered entries."""
 
-    def __init__(self, store: StateStore, sequencer: EventSequencer, buffer: EntryBuffer) -> None:
-        self._store, self._sequencer, self._buffer = store, sequencer, buffer
+    def __init__(self, store: StateStore, states: dict[str, StreamState], buffer: EntryBuffer) -> None:
+        self._store, self._states, self._buffer = store, states, buffer
+        # The last committed state of each stream that has changed since. Encoding is faster than deepcopy.
+        self._checkpoints: dict[str, bytes] = {}
         self._next_sync_time = 0.0
         self.error: str | None = None
         """The last write error, until a retry succeeds."""
 
+    def begin_state_update(self, stream: str) -> None:
+        """Call it before each change of the stream's state."""
+        if stream not in self._checkpoints:
+            self._checkpoints[stream] = msgspec.msgpack.encode(self._states[stream])
+            if self.error:  # after a crash, the journal would assign an uncommitted `seq` a second time
+                self._states[stream].start_new_epoch()
+
+    def restore_committed_states(self) -> None:
+        while self._checkpoints:
+            stream, checkpoint = self._checkpoints.popitem()
+            self._states[stream] = msgspec.msgpack.decode(checkpoint, type=StreamState)
+
     def commit(self, entries: Sequence[JournalEntry]) -> bool:
         """Return whether `entries` and the changed stream states were committed."""
         try:
-            self._store.commit(entries, self._sequencer.get_uncommitted_states())
+            self._store.commit(entries, {stream: self._states[stream] for stream in self._checkpoints})
         except sqlite3.Error as error:
             self._record_error(error)
             return False
         self._buffer.committed_offset = self._store.last_offset
-        self._sequencer.mark_committed()
+        self._checkpoints.clear()
         return True
 
     def commit_heartbeats(self, heartbeats: Mapping[str, Heartbeat]) -> None:
         """Skipped after a write error: a heartbeat would extend conditions whose end is uncommitted."""
-        states = self._sequencer.states
         heartbeats = {
             stream: heartbeat
             for stream, heartbeat in heartbeats.items()
-            if stream in states and not states[stream].has_ended
+            if stream in self._states and not self._states[stream].has_ended
         }
         if heartbeats and not self.error:
             with suppress(sqlite3.Error):  # the next commit reports the error
