@@ -1,5 +1,6 @@
 """The HTTP server, which runs in a dedicated thread, and its monitoring endpoints."""
 
+import asyncio
 import os
 import socket
 import threading
@@ -17,7 +18,7 @@ from streamseg.core.addresses import Address
 from streamseg.errors import UsageError
 from streamseg.outputs.metrics import Metrics
 from streamseg.web.access import AccessMiddleware, AccessPolicy
-from streamseg.web.connections import ConnectionLimiter, LimitedHttpProtocol, compute_connection_limit
+from streamseg.web.connections import ConnectionLimiter, LimitedEventLoop, compute_connection_limit
 
 _ACCEPT_BATCH_SIZE = 8
 
@@ -56,10 +57,12 @@ class HttpServer:
 
     def __init__(self, address: Address, routes: Sequence[BaseRoute], policy: AccessPolicy) -> None:
         listener = _bind_socket(address)
+        limiter = ConnectionLimiter(
+            AccessMiddleware(Starlette(routes=routes), policy), compute_connection_limit()
+        )
         config = uvicorn.Config(
-            AccessMiddleware(Starlette(routes=routes), policy),
-            loop="asyncio",
-            http=partial(LimitedHttpProtocol, ConnectionLimiter(compute_connection_limit())),  # type: ignore[arg-type]
+            limiter,
+            http="h11",
             backlog=_ACCEPT_BATCH_SIZE,  # a whole batch is accepted before the limiter can evict any
             ws="none",
             proxy_headers=False,
@@ -71,7 +74,10 @@ class HttpServer:
             timeout_graceful_shutdown=1,
         )
         self._server = uvicorn.Server(config)
-        self._thread = threading.Thread(target=self._server.run, args=([listener],), name="http", daemon=True)
+        serve = partial(
+            asyncio.run, self._server.serve([listener]), loop_factory=lambda: LimitedEventLoop(limiter)
+        )
+        self._thread = threading.Thread(target=serve, name="http", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
