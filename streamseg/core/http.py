@@ -1,7 +1,10 @@
 """The HTTP client of sources and sinks, with their TLS settings and the environment's proxies."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
+from ipaddress import ip_address, ip_network
 from ssl import SSLError
 from typing import Any
 from urllib.request import getproxies
@@ -9,9 +12,12 @@ from urllib.request import getproxies
 import httpx
 lazy from socksio import SOCKSError
 
-from streamseg.core.proxies import find_proxy_key, parse_proxy_url
 from streamseg.core.settings import Settings
 from streamseg.core.tls import create_tls_context, format_socket_error
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
+_HOST_AND_PORT_PATTERN = re.compile(r"(\[.*\]|[^:]*):(\d{1,5})")
 
 
 def create_http_client(
@@ -61,7 +67,7 @@ class _ProxySelectingTransport(httpx.BaseTransport):
         prefix = f"the proxy in {key.upper()}_PROXY"
         if key not in self._proxy_transports:
             try:
-                url = parse_proxy_url(self._proxies[key])
+                url = _parse_proxy_url(self._proxies[key])
             except ValueError as error:
                 raise httpx.ProxyError(f"{prefix}: {error}") from None
             # `tls_fingerprint` is that of the origin, not of the proxy.
@@ -90,3 +96,37 @@ def _set_socks_timeout(timeout: float | None, event: str, arguments: dict[str, A
 def _format_error(error: Exception) -> str:
     cause = find_socket_error(error)
     return format_socket_error(cause) if cause else str(error)
+
+
+def find_proxy_key(url: httpx.URL, proxies: Mapping[str, str]) -> str | None:
+    """Return the key of `proxies`, a result of `getproxies`, that applies to `url`; None for no proxy."""
+    if any(
+        _matches_exclusion(url, entry) for entry in proxies.get("no", "").lower().replace(",", " ").split()
+    ):
+        return None
+    return next((key for key in (url.scheme, "all") if proxies.get(key)), None)
+
+
+def _parse_proxy_url(text: str) -> httpx.URL:
+    """Raises ValueError, whose message omits `text`, because that may contain a password."""
+    with suppress(httpx.InvalidURL, UnicodeError):
+        url = httpx.URL(text if "://" in text else f"http://{text}")
+        if url.scheme == "socks":  # as GNOME sets it
+            url = url.copy_with(scheme="socks5")
+        if url.scheme in _PROXY_SCHEMES and url.host and 0 < (url.port or 1) < 65536:
+            return url
+    raise ValueError(f"expected SCHEME://HOST:PORT, with a SCHEME of {', '.join(_PROXY_SCHEMES)}")
+
+
+def _matches_exclusion(url: httpx.URL, entry: str) -> bool:
+    """`entry` is `*`, a domain, an address or a CIDR range, with an optional scheme and port."""
+    scheme, _, host = entry.rstrip("/").rpartition("://")
+    if scheme not in ("", "all", url.scheme):
+        return False
+    if match := _HOST_AND_PORT_PATTERN.fullmatch(host):
+        if int(match[2]) != (url.port or _DEFAULT_PORTS.get(url.scheme)):
+            return False
+        host = match[1]
+    with suppress(ValueError):
+        return ip_address(url.host) in ip_network(re.sub(r"[\[\]]", "", host), strict=False)
+    return host == "*" or f".{url.host}".endswith(f".{host.lstrip('*.')}")

@@ -28,8 +28,7 @@ lazy from streamseg.transport.server import EventServer
 lazy from streamseg.web.access import AccessPolicy
 lazy from streamseg.web.api import Api
 lazy from streamseg.web.arming import build_arming_routes
-lazy from streamseg.web.clips import build_clip_route
-lazy from streamseg.web.incidents import IncidentApi
+lazy from streamseg.web.incidents import IncidentApi, build_clip_route
 lazy from streamseg.web.search import SearchApi
 lazy from streamseg.web.server import HttpServer, build_monitoring_routes
 lazy from streamseg.web.tags import TagApi

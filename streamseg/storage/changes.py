@@ -13,7 +13,7 @@ from streamseg.storage.archive.embeddings import (
     update_annotation_dates,
     write_embedding,
 )
-from streamseg.storage.archive.shot_columns import compute_search_columns
+from streamseg.storage.archive.shot_codes import compute_search_columns
 from streamseg.storage.incidents.periodic_thumbnails import write_periodic_thumbnail
 from streamseg.storage.incidents.snapshots import write_snapshot
 from streamseg.storage.journal.entries import MICROSECONDS_PER_SECOND

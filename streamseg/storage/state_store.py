@@ -14,15 +14,19 @@ import msgspec
 
 from streamseg.core.changes import DetectorState, Embedding, PeriodicThumbnail, Snapshot
 from streamseg.core.events import StreamEnd
-from streamseg.core.state import StreamState
+from streamseg.core.state import Heartbeat, StreamState
 from streamseg.core.tags import Codebook, ShotMove, ShotRecord, StoredChange
 from streamseg.storage.changes import write_change
-from streamseg.storage.journal import entries as journal
-from streamseg.storage.journal.database import open_read_only
-from streamseg.storage.journal.entries import JournalEntry, RetentionPolicy
-from streamseg.storage.journal.heartbeats import delete_heartbeats, read_heartbeats
-from streamseg.storage.journal.open_database import OpenDatabase
-from streamseg.storage.journal.size_limit import SizeLimit
+from streamseg.storage.journal.damage import decode_rows
+from streamseg.storage.journal.database import OpenDatabase, open_read_only
+from streamseg.storage.journal.entries import (
+    JournalEntry,
+    RetentionPolicy,
+    append_entries,
+    read_last_offset,
+    remove_expired,
+)
+from streamseg.storage.journal.retention import SizeLimit
 from streamseg.storage.tags.queries import read_source_shots, read_stream_states, read_stream_tags
 
 _MAX_PENDING_SHOT_COUNT = 2000
@@ -53,13 +57,13 @@ class StateStore:
         self._pending_snapshot_keys: deque[int] = deque()
         self._change_keys = count()
         self.journal_id = self._metadata["journal"]
-        self.last_offset = journal.read_last_offset(self._connection)
+        self.last_offset = read_last_offset(self._connection)
 
     @cached_property
     def initial_stream_states(self) -> dict[str, StreamState]:
         """The state of each stream at the first access. `index` never loads them all."""
         states = self.read(read_stream_states)
-        for stream, heartbeat in self.read(read_heartbeats).items():
+        for stream, heartbeat in self.read(_read_heartbeats).items():
             if state := states.get(stream):
                 state.apply_heartbeat(heartbeat)
         return states
@@ -163,14 +167,15 @@ class StateStore:
             try:
                 self._require_linked()
                 with self._connection as connection:
-                    journal.append_entries(connection, entries)  # first: snapshots refer to their incidents
+                    append_entries(connection, entries)  # first: snapshots refer to their incidents
                     self._write_pending(entries[-1].offset if entries else self.last_offset)
                     connection.executemany(
                         "REPLACE INTO positions VALUES (?, ?)",
                         ((stream, msgspec.json.encode(state)) for stream, state in stream_states.items()),
                     )
                     # A file's next run restarts at frame 0, so a stale heartbeat would be ahead of it.
-                    delete_heartbeats(connection, (e.stream for e in entries if e.type == StreamEnd.type))
+                    ended_streams = ((entry.stream,) for entry in entries if entry.type == StreamEnd.type)
+                    connection.executemany("DELETE FROM heartbeats WHERE stream = ?", ended_streams)
             except sqlite3.Error:
                 while len(self._pending_shot_keys) > _MAX_PENDING_SHOT_COUNT:
                     del self._pending_changes[self._pending_shot_keys.popleft()]
@@ -180,6 +185,12 @@ class StateStore:
             self._pending_snapshot_keys.clear()
             self._pending_changes, self._pending_shot_keys, self._pending_metadata = {}, deque(), {}
             self.last_offset = entries[-1].offset if entries else self.last_offset
+
+    def commit_heartbeats(self, heartbeats: Mapping[str, Heartbeat]) -> None:
+        rows = [(stream, msgspec.json.encode(heartbeat)) for stream, heartbeat in heartbeats.items()]
+        with self._write_lock, self._connection as connection:
+            self._require_linked()
+            connection.executemany("REPLACE INTO heartbeats VALUES (?, ?)", rows)
 
     def commit_metadata(self) -> None:
         with self._write_lock:
@@ -221,7 +232,7 @@ class StateStore:
     def remove_expired(self, retention: RetentionPolicy, now_offset: int) -> bool:
         with self._write_lock, self._connection as connection:
             is_too_large = self._size_limit.is_exceeded(connection, retention.megabytes)
-            return journal.remove_expired(connection, retention, now_offset, is_too_large=is_too_large)
+            return remove_expired(connection, retention, now_offset, is_too_large=is_too_large)
 
     def _require_linked(self) -> None:
         if self.is_unlinked():
@@ -243,6 +254,11 @@ def read_text_model(connection: sqlite3.Connection) -> TextModelRecord | None:
     metadata = _read_metadata(connection)
     name = metadata.get("text model")
     return TextModelRecord(name, metadata["text model spec"]) if name else None
+
+
+def _read_heartbeats(connection: sqlite3.Connection) -> dict[str, Heartbeat]:
+    rows = connection.execute("SELECT stream, CAST(record AS BLOB) FROM heartbeats")
+    return dict(decode_rows("heartbeats", rows, msgspec.json.Decoder(Heartbeat).decode))
 
 
 def _read_metadata(connection: sqlite3.Connection) -> dict[str, str]:

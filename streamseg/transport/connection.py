@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,9 +10,8 @@ import msgspec
 import zmq
 
 from streamseg.core.addresses import derive_replay_endpoint
-from streamseg.core.events import Gap, encode_json
-from streamseg.errors import UsageError
-from streamseg.transport.cursor import JournalCursor
+from streamseg.core.events import Gap, Offset, encode_json
+from streamseg.errors import InputError, UsageError
 from streamseg.transport.protocol import (
     HEARTBEAT_SECONDS,
     HEARTBEAT_TOPIC,
@@ -27,6 +26,27 @@ log = logging.getLogger(__name__)
 SILENCE_TIMEOUT_SECONDS = 5 * HEARTBEAT_SECONDS
 _MIN_REPLY_TIMEOUT_SECONDS, _MAX_REPLY_TIMEOUT_SECONDS = 1.5 * HEARTBEAT_SECONDS, 30.0
 _MAX_MESSAGE_BYTES = 64 << 20
+
+
+class JournalCursor(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Every entry up to the offset `after` was delivered. If `complete`, the journal will never have more."""
+
+    journal: str
+    after: Offset
+    complete: bool = False
+    pending: tuple[str, ...] = ()
+    """The undelivered events of the state at `after`, as JSON. The publisher may have forgotten it."""
+
+
+def serialize_cursors(cursors: Mapping[str, JournalCursor]) -> str:
+    return msgspec.json.encode(cursors).decode()
+
+
+def parse_cursors(text: str) -> dict[str, JournalCursor]:
+    try:
+        return msgspec.json.decode(text, type=dict[str, JournalCursor])
+    except msgspec.DecodeError, RecursionError:
+        raise InputError("invalid cursor: it was not created by streamseg") from None
 
 
 class Delivery(NamedTuple):

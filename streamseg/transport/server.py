@@ -1,14 +1,18 @@
 """The publish and replay sockets of an event log, and the thread that serves them."""
 
+import errno
 import logging
+import os
 import socket
+import stat
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import ExitStack, suppress
 
 import msgspec
 import zmq
+from zmq.utils import z85
 
 from streamseg.core.addresses import derive_replay_endpoint, parse_endpoint
 from streamseg.core.events import VERSION, Event, Gap, encode_json
@@ -16,8 +20,6 @@ from streamseg.core.state import generate_epoch
 from streamseg.core.text import describe_exception
 from streamseg.errors import StreamsegError, UsageError
 from streamseg.storage.journal.event_log import EventLog
-from streamseg.transport.authenticator import ZAP_ENDPOINT, answer_zap_request
-from streamseg.transport.ipc import require_unused_path
 from streamseg.transport.keys import CurveAccess
 from streamseg.transport.protocol import (
     HEARTBEAT_SECONDS,
@@ -39,6 +41,7 @@ _MAX_REQUEST_BYTES = 1 << 20
 # An empty subscription expands to these, so it excludes heartbeats, which need an explicit subscription.
 _STREAM_PREFIXES = [bytes([byte]) for byte in range(256) if byte != HEARTBEAT_TOPIC[0]]
 _decode_stream_head = msgspec.json.Decoder(StreamHead).decode
+_ZAP_ENDPOINT = "inproc://zeromq.zap.01"
 
 
 class EventServer:
@@ -66,7 +69,7 @@ class EventServer:
             # It is bound first and closed last: without it, libzmq accepts every CURVE client.
             self._zap_socket = stack.enter_context(context.socket(zmq.REP))
             self._zap_socket.linger = 0
-            self._zap_socket.bind(ZAP_ENDPOINT)
+            self._zap_socket.bind(_ZAP_ENDPOINT)
             self._publish_socket = stack.enter_context(context.socket(zmq.XPUB))
             self._publish_socket.xpub_manual, self._publish_socket.sndhwm = True, MAX_BACKLOG_EVENTS
             self._replay_socket = stack.enter_context(context.socket(zmq.ROUTER))
@@ -129,7 +132,7 @@ class EventServer:
         if self._wakeup_reader.fileno() in ready:
             self._wakeup_reader.recv(4096)
         if self._zap_socket in ready:
-            answer_zap_request(self._zap_socket, self._allowed_keys)
+            _handle_zap_request(self._zap_socket, self._allowed_keys)
         if self._replay_socket in ready:
             self._replay.receive_request()
         if self._publish_socket in ready:
@@ -190,9 +193,36 @@ def _bind_socket(server: zmq.Socket[bytes], endpoint: str, access: CurveAccess |
         server.curve_server, server.curve_secretkey = True, access.secret_key
     try:
         if endpoint.startswith("ipc://"):
-            require_unused_path(endpoint.removeprefix("ipc://"))
+            _require_unused_path(endpoint.removeprefix("ipc://"))
         server.bind(endpoint)
     except OSError as error:
         raise UsageError(f"cannot {action} on {endpoint}: {error.strerror}") from None
     except zmq.ZMQError as error:
         raise UsageError(f"cannot {action} on {endpoint}: {zmq.strerror(error.errno or 0)}") from None
+
+
+def _handle_zap_request(socket: zmq.Socket[bytes], allowed_keys: Container[bytes]) -> None:
+    """Receive one request on the REP `socket`, and accept only a client in `allowed_keys` (Z85).
+
+    ZAP is the ZeroMQ Authentication Protocol (RFC 27). pyzmq's authenticators need an asyncio event loop with
+    `add_reader`, which Windows' default loop lacks.
+    """
+    version, request_id, _domain, _address, _identity, mechanism, *credentials = socket.recv_multipart()
+    is_allowed = mechanism == b"CURVE" and z85.encode(credentials[0]) in allowed_keys
+    socket.send_multipart([version, request_id, b"200" if is_allowed else b"400", b"", b"", b""])
+
+
+def _require_unused_path(path: str) -> None:
+    """Raise OSError unless `path` is missing, or is a socket without a listener: libzmq would unlink it."""
+    try:
+        mode = os.lstat(path).st_mode
+    except FileNotFoundError:
+        return
+    if not stat.S_ISSOCK(mode):
+        raise OSError(errno.EEXIST, "the path exists, and is not a socket")
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        error_number = probe.connect_ex(path)
+    if error_number not in (errno.ECONNREFUSED, errno.ENOENT):
+        error_number = errno.EACCES if error_number == errno.EACCES else errno.EADDRINUSE
+        raise OSError(error_number, os.strerror(error_number))

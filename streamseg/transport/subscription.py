@@ -18,8 +18,14 @@ import zmq
 from streamseg.core.addresses import parse_endpoint
 from streamseg.core.events import Event, Gap, validate_event_types
 from streamseg.errors import InputError
-from streamseg.transport.connection import Credentials, Delivery, PublisherConnection
-from streamseg.transport.cursor import JournalCursor, parse_cursors, serialize_cursors
+from streamseg.transport.connection import (
+    Credentials,
+    Delivery,
+    JournalCursor,
+    PublisherConnection,
+    parse_cursors,
+    serialize_cursors,
+)
 from streamseg.transport.keys import read_key_pair, read_public_keys
 from streamseg.transport.protocol import ReplayRequest
 

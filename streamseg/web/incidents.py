@@ -1,13 +1,14 @@
-"""The routes for incidents and their snapshots. docs/guides/incidents.md describes them."""
+"""The routes for incidents, their snapshots and their clips. docs/guides/incidents.md describes them."""
 
 import math
 from functools import partial
 from typing import Annotated
+from urllib.parse import quote
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from streamseg.core.changes import SNAPSHOT_KINDS
@@ -17,7 +18,6 @@ from streamseg.storage.incidents.queries import Incident, IncidentFilter, list_i
 from streamseg.storage.incidents.snapshots import read_snapshot
 from streamseg.storage.state_store import StateStore
 from streamseg.web.access import build_error_response
-from streamseg.web.clips import describe_clip
 from streamseg.web.routing import (
     UnixTime,
     build_jpeg_response,
@@ -26,6 +26,8 @@ from streamseg.web.routing import (
     get_stream_name,
     list_query_values,
 )
+
+_CLIP_PATH = "/api/streams/{stream}/incidents/{incident}/clip.mp4"
 
 
 class _ListQuery(msgspec.Struct):
@@ -86,5 +88,25 @@ def _serialize_incident(incident: Incident, clip_store: ClipStore | None) -> dic
         kind: format_snapshot_path(incident.stream, incident.id, kind)
         for kind in fields.pop("snapshot_kinds")
     }
-    fields["clip"] = describe_clip(clip_store, incident.stream, incident.id)
+    fields["clip"] = _describe_clip(clip_store, incident.stream, incident.id)
     return fields
+
+
+def _describe_clip(store: ClipStore | None, stream: str, incident_id: str) -> dict[str, object] | None:
+    """The `clip` field of an incident. Does no I/O."""
+    if not (location := store.get_location(stream, incident_id) if store else None):
+        return None
+    return {"path": _CLIP_PATH.format(stream=quote(stream), incident=incident_id), "offset": location.offset}
+
+
+def build_clip_route(store: ClipStore | None) -> Route:
+    """`store` is None without a state directory. `FileResponse` handles range requests."""
+
+    def serve_clip(request: Request) -> Response:
+        stream, incident_id = get_stream_name(request), request.path_params["incident"]
+        location = store.get_location(stream, incident_id) if store else None
+        if not location or not location.path.is_file():
+            return build_error_response(404, "clip not found, or not finished")
+        return FileResponse(location.path, media_type="video/mp4")
+
+    return Route(_CLIP_PATH, serve_clip)

@@ -17,7 +17,7 @@ from streamseg.core.events import Offset
 from streamseg.core.tags import Tag
 from streamseg.errors import UsageError
 from streamseg.storage.state_store import StateStore
-from streamseg.storage.tags import gallery as tag_gallery
+from streamseg.storage.tags import gallery
 from streamseg.storage.tags.gallery import GalleryTag
 from streamseg.web.routing import build_json_response, build_route, get_stream_name
 
@@ -66,11 +66,11 @@ class TagGalleryApi:
         with self._store.open_reader() as connection:
             kinds = _list_kinds(connection, stream, has_codebook=bool(codebook_tags))
             if query.kind == "codebook":
-                tags = tag_gallery.read_codebook_tags(connection, stream, codebook_tags)
+                tags = gallery.read_codebook_tags(connection, stream, codebook_tags)
             elif query.kind == "text":
-                tags = tag_gallery.read_text_labels(connection, stream)
+                tags = gallery.read_text_labels(connection, stream)
             else:
-                tags = tag_gallery.read_learned_tags(connection, stream, _PREFIX_BY_KIND[query.kind])
+                tags = gallery.read_learned_tags(connection, stream, _PREFIX_BY_KIND[query.kind])
         if query.id is not None:
             tags = [tag for tag in tags if query.id == tag.id or query.id in tag.merged_ids]
         if text := normalize("NFC", " ".join(query.text.split())).casefold():
@@ -93,16 +93,16 @@ class TagGalleryApi:
     def _build_shot_page(self, stream: str, query: _ShotQuery) -> Response:
         id = query.tag or query.label or ""
         shots, before = self._store.read(
-            tag_gallery.read_shot_page, stream, id, query.before, query.limit, is_label=bool(query.label)
+            gallery.read_shot_page, stream, id, query.before, query.limit, is_label=bool(query.label)
         )
         rows = [{field: getattr(shot, field) for field in _SHOT_FIELDS} for shot in shots]
         return build_json_response({"shots": rows, "before": before})
 
 
 def _list_kinds(connection: sqlite3.Connection, stream: str, *, has_codebook: bool) -> list[str]:
-    prefixes = tag_gallery.list_tag_prefixes(connection, stream)
+    prefixes = gallery.list_tag_prefixes(connection, stream)
     is_present = {kind: prefix in prefixes for kind, prefix in _PREFIX_BY_KIND.items()}
-    is_present |= {"codebook": has_codebook, "text": tag_gallery.has_text_labels(connection, stream)}
+    is_present |= {"codebook": has_codebook, "text": gallery.has_text_labels(connection, stream)}
     return [kind for kind in is_present if is_present[kind]]
 
 

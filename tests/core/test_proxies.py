@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from streamseg.core.proxies import find_proxy_key
+from streamseg.core.http import find_proxy_key
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import pytest
 from streamseg.core.events import ConditionStart, FramePosition, decode_event
 from streamseg.core.state import StreamState
 from streamseg.core.tags import EventBatch
+from streamseg.storage.journal.entries import OffsetClock
 from streamseg.storage.journal.event_log import EventLog
-from streamseg.storage.journal.offset_clock import OffsetClock
 from streamseg.storage.state_store import StateStore
 from tests.support.delivery import read_journal
 from tests.support.event_load import ShotGenerator

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from streamseg.cli.events import events
-from streamseg.storage.journal import entries as journal
+from streamseg.storage.journal import entries
 from tests.support.camera_events import START_UTC, build_camera_events, store_camera_events
 
 EVENT_COUNT = 4000
@@ -52,7 +52,7 @@ def test_the_last_events_are_the_end_of_the_full_output(list_events, options):
 
 @pytest.mark.parametrize("options", [(), ("--until", format_time(3000))])
 def test_older_rows_are_not_decoded(list_events, monkeypatch, options):
-    decode_row = mock.Mock(wraps=journal.decode_row)
-    monkeypatch.setattr(journal, "decode_row", decode_row)
+    decode_row = mock.Mock(wraps=entries.decode_row)
+    monkeypatch.setattr(entries, "decode_row", decode_row)
     assert len(list_events(*options, "--last", 5)) == 5
     assert 0 < decode_row.call_count < EVENT_COUNT / 4

@@ -18,7 +18,7 @@ from streamseg.core.state import StreamState
 from streamseg.runtime.streams.worker import StreamWorker
 from streamseg.storage.journal.database import open_read_only
 from streamseg.storage.journal.entries import RetentionPolicy
-from streamseg.storage.journal.size_limit import SizeLimit
+from streamseg.storage.journal.retention import SizeLimit
 from streamseg.storage.state_store import StateStore
 from streamseg.storage.tags.library import read_library
 from streamseg.workflows import index_scan

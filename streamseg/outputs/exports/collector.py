@@ -1,13 +1,49 @@
-"""Collects the events that exports need."""
+"""Collects the events that exports need in a temporary file, so that memory does not grow with the run."""
 
+import sqlite3
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from os.path import normpath
 
 from msgspec.structs import replace
 
-from streamseg.core.events import TAG_EVENT_TYPES, ConditionEnd, Event, ShotEnd, StreamEnd, StreamUp
-from streamseg.outputs.exports.spool import EventSpool
+from streamseg.core.events import (
+    TAG_EVENT_TYPES,
+    ConditionEnd,
+    Event,
+    ShotEnd,
+    StreamEnd,
+    StreamUp,
+    decode_event,
+    encode_json,
+)
+
+
+class EventSpool:
+    """Keeps each stream's events in order. Use it from one thread at a time."""
+
+    def __init__(self) -> None:
+        # With an empty path, SQLite spills its page cache to a file that is deleted even after a crash.
+        self._database = sqlite3.connect("", check_same_thread=False, autocommit=True)
+        weakref.finalize(self, self._database.close)
+        self._database.executescript(
+            "PRAGMA journal_mode = OFF;"
+            "CREATE TABLE events (stream TEXT, body BLOB);"
+            "CREATE INDEX events_by_stream ON events (stream);"
+        )
+
+    def append(self, event: Event) -> None:
+        self._database.execute("INSERT INTO events VALUES (?, ?)", (event.stream, encode_json(event)))
+
+    def delete_stream(self, stream: str) -> None:
+        self._database.execute("DELETE FROM events WHERE stream = ?", (stream,))
+
+    def iter_events(self, stream: str) -> Iterator[Event]:
+        for (body,) in self._database.execute(
+            "SELECT body FROM events WHERE stream = ? ORDER BY rowid", (stream,)
+        ):
+            yield decode_event(body)
 
 
 class EventCollector:

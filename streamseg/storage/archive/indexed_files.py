@@ -18,9 +18,8 @@ from streamseg.core.state import StreamState
 from streamseg.core.tags import EventBatch, ShotRecord, Tag, pack_record, unpack_record
 from streamseg.storage.archive.embeddings import remove_stream_embeddings
 from streamseg.storage.changes import write_change
-from streamseg.storage.journal import entries as journal
 from streamseg.storage.journal.damage import DECODE_ERRORS, decode_rows
-from streamseg.storage.journal.offset_clock import OffsetClock
+from streamseg.storage.journal.entries import JournalEntry, OffsetClock, append_entries, read_last_offset
 from streamseg.storage.tags import queries
 
 
@@ -103,12 +102,12 @@ def write_analysis(
         ):
             _remove_stream(connection, entry.stream)
     write_file(connection, file)  # before the shots, which it exempts from retention
-    first_offset = OffsetClock(journal.read_last_offset(connection) + 1).get_offset()
+    first_offset = OffsetClock(read_last_offset(connection) + 1).get_offset()
     entries = [
-        journal.JournalEntry(offset, event.stream, event.type, encode_json(event))
+        JournalEntry(offset, event.stream, event.type, encode_json(event))
         for offset, event in enumerate((event for batch in batches for event in batch.events), first_offset)
     ]
-    journal.append_entries(connection, entries)
+    append_entries(connection, entries)
     for batch in batches:
         for change in batch.changes:
             write_change(connection, file.stream, change, first_offset)

@@ -1,4 +1,8 @@
-"""A shot's compact code, which search scans instead of its record: its 8-bit mean vector, and two factors."""
+"""The columns of `shots` that search scans. A shot's code is its 8-bit mean vector, and two factors.
+
+One index covers them, so a scan reads consecutive pages and no record, and SQLite keeps it consistent with
+every deletion.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -9,6 +13,14 @@ from numpy.typing import NDArray
 
 from streamseg.algorithms.quantization import quantize_vector
 from streamseg.core.tags import ShotRecord
+
+SEARCH_SCHEMA = (
+    "ALTER TABLE shots ADD COLUMN layout TEXT",
+    "ALTER TABLE shots ADD COLUMN start_utc REAL",
+    "ALTER TABLE shots ADD COLUMN end_utc REAL",
+    "ALTER TABLE shots ADD COLUMN code BLOB",
+    "CREATE INDEX shots_by_layout ON shots (layout, stream, end_utc, start_utc, code)",
+)
 
 
 class Layout(msgspec.Struct, frozen=True, array_like=True):
@@ -51,3 +63,15 @@ def estimate_distances(codes: Sequence[bytes], means: NDArray[np.float32]) -> ND
 @cache
 def _get_code_type(width: int) -> np.dtype[np.void]:
     return np.dtype([("step", "<f4"), ("bias", "<f4"), ("values", "i1", (width,))])
+
+
+def compute_search_columns(shot: ShotRecord, stored_utc: float) -> tuple[str, float, float, bytes]:
+    """Return the values of `layout`, `start_utc`, `end_utc` and `code`."""
+    return encode_layout(shot), *compute_utc_range(shot, stored_utc), encode_shot(shot)
+
+
+def compute_utc_range(shot: ShotRecord, stored_utc: float) -> tuple[float, float]:
+    """A live shot is dated by its arrival, and a file's by `stored_utc`, as their events are."""
+    if shot.utc is None:
+        return stored_utc, stored_utc
+    return shot.utc, shot.utc + shot.end_time - shot.start_time

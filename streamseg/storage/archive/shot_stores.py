@@ -12,8 +12,7 @@ from msgspec.structs import replace
 
 from streamseg.core.tags import Codebook, ShotRecord, Tag, unpack_record
 from streamseg.errors import UsageError
-from streamseg.storage.archive.shot_codes import encode_layout, encode_shot
-from streamseg.storage.archive.shot_columns import compute_utc_range
+from streamseg.storage.archive.shot_codes import compute_utc_range, encode_layout, encode_shot
 from streamseg.storage.journal.damage import decode_rows
 from streamseg.storage.journal.database import ConnectionFactory, get_default_state_directory, open_read_only
 from streamseg.storage.journal.entries import MICROSECONDS_PER_SECOND

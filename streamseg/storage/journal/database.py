@@ -1,4 +1,4 @@
-"""The state directory's SQLite database: its schema, creation and validation."""
+"""The state directory's SQLite database: its schema, creation, validation and connections."""
 
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ lazy from platformdirs import user_data_path
 
 from streamseg.errors import UsageError
 from streamseg.storage.files import write_atomically
-from streamseg.storage.journal.directory_lock import lock_directory
+from streamseg.storage.journal.directory_lock import LOCK_FILE_NAME, lock_directory
 from streamseg.storage.journal.migrations import JOURNAL_MIGRATIONS, migrate_journal
 
 type ConnectionFactory = Callable[[], AbstractContextManager[sqlite3.Connection]]
@@ -44,6 +44,7 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = 1;
 COMMIT;
 """
+type _FileId = tuple[int, int] | None
 
 
 def get_default_state_directory() -> Path:
@@ -178,3 +179,69 @@ def _validate_format(connection: sqlite3.Connection, path: Path) -> None:
         raise UsageError(f"{path} is not a streamseg journal")
     if version > VERSION:
         raise UsageError(f"{path} has format version {version}, newer than this streamseg's {VERSION}")
+
+
+class OpenDatabase:
+    """A writer's lock and connections. The database is in memory if `directory` is None. Not thread-safe."""
+
+    def __init__(self, directory: Path | None) -> None:
+        self._lock, self._connections = ExitStack(), ExitStack()
+        self._file_ids: dict[Path, _FileId] = {}
+        self._has_lost_lock = False
+        self.path = directory and directory / FILE_NAME
+        with ExitStack() as stack:
+            if directory:
+                stack.enter_context(lock_directory(directory))
+            self._connect(directory)
+            self._lock = stack.pop_all()
+
+    def close(self) -> None:
+        with self._lock:
+            self._connections.close()
+
+    def is_unlinked(self) -> bool:
+        """Whether an open file was deleted, moved or replaced. SQLite would write to it without an error."""
+        return self._has_lost_lock or any(
+            _read_file_id(path) != file_id for path, file_id in self._file_ids.items()
+        )
+
+    def recreate_files(self) -> None:
+        """Copy the database, which is still readable while open, to `path`. Raises `sqlite3.Error`."""
+        assert self.path
+        try:
+            self._lock.close()
+            self._has_lost_lock = True
+            self._lock.enter_context(lock_directory(self.path.parent))
+            if _read_file_id(self.path) not in (None, self._file_ids[self.path]):
+                raise UsageError("another file has replaced it")
+            with copy_database(self.write_connection, self.path):
+                for path in list_database_files(self.path)[1:]:
+                    path.unlink(missing_ok=True)
+            self._file_ids[self.path] = _read_file_id(self.path)
+            self._connect(self.path.parent)
+        except (UsageError, OSError) as error:
+            self._lock.close()
+            raise sqlite3.OperationalError(str(error)) from None
+        self._has_lost_lock = False
+
+    def _connect(self, directory: Path | None) -> None:
+        with ExitStack() as stack:
+            write_connection = read_connection = stack.enter_context(closing(open_for_writing(directory)))
+            if self.path:  # reads use a separate connection, so that they never wait for an fsync
+                read_connection = stack.enter_context(
+                    closing(sqlite3.connect(self.path, check_same_thread=False))
+                )
+                write_connection.execute("PRAGMA user_version").fetchall()  # opens the WAL file
+                paths = (*list_database_files(self.path), self.path.with_name(LOCK_FILE_NAME))
+                self._file_ids = {path: _read_file_id(path) for path in paths}
+            self._connections.close()
+            self._connections = stack.pop_all()
+        self.write_connection, self.read_connection = write_connection, read_connection
+
+
+def _read_file_id(path: Path) -> _FileId:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

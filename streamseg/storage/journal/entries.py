@@ -1,6 +1,7 @@
-"""SQL operations on the journal's `events` table."""
+"""The journal's `events` table: its entries, their offsets and the SQL operations on them."""
 
 import logging
+import time
 from bisect import bisect_left
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -56,6 +57,19 @@ def create_gap_entry(offset: int) -> JournalEntry:
 class RetentionPolicy(NamedTuple):
     days: float
     megabytes: float
+
+
+class OffsetClock:
+    """Unix time in microseconds, made monotonic: it follows forward clock steps and ignores backward ones."""
+
+    def __init__(self, first_offset: int) -> None:
+        """No offset is below `first_offset`, even if the system clock is."""
+        self._skew_microseconds = first_offset - time.monotonic_ns() // 1000
+
+    def get_offset(self) -> int:
+        monotonic = time.monotonic_ns() // 1000
+        self._skew_microseconds = max(self._skew_microseconds, time.time_ns() // 1000 - monotonic)
+        return monotonic + self._skew_microseconds
 
 
 def append_entries(connection: sqlite3.Connection, entries: Sequence[JournalEntry]) -> None:

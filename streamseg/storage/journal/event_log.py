@@ -13,12 +13,12 @@ from streamseg.core.state import Heartbeat, StreamState, generate_epoch
 from streamseg.storage.journal.current_events import CurrentEvents
 from streamseg.storage.journal.entries import (
     JournalEntry,
+    OffsetClock,
     RetentionPolicy,
     read_entries_after,
     read_entries_before,
 )
 from streamseg.storage.journal.entry_buffer import EntryBuffer
-from streamseg.storage.journal.offset_clock import OffsetClock
 from streamseg.storage.journal.retention import RetentionScheduler
 from streamseg.storage.journal.writer import JournalWriter
 lazy from streamseg.core.tags import EventBatch

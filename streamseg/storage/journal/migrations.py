@@ -15,12 +15,13 @@ from streamseg.core.events import ConditionStart
 from streamseg.core.state import StreamState
 from streamseg.core.tags import Codebook, ShotRecord, Tag, TagStore, pack_record, unpack_record
 from streamseg.storage.archive.embeddings import EMBEDDING_SCHEMA
-from streamseg.storage.archive.shot_columns import SEARCH_SCHEMA, compute_search_columns
+from streamseg.storage.archive.shot_codes import SEARCH_SCHEMA, compute_search_columns
 from streamseg.storage.incidents.periodic_thumbnails import PERIODIC_SNAPSHOT_SCHEMA
 from streamseg.storage.journal.damage import DECODE_ERRORS
 from streamseg.storage.journal.entries import MICROSECONDS_PER_SECOND, index_stored_incidents
-from streamseg.storage.journal.heartbeats import HEARTBEAT_SCHEMA
 
+# Heartbeats are separate from the checkpoints, so that an idle service writes about one page for each.
+_HEARTBEAT_SCHEMA = "CREATE TABLE heartbeats (stream TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID"
 _INCIDENT_SCHEMA = (
     "CREATE TABLE incidents (start_offset INTEGER PRIMARY KEY, stream TEXT NOT NULL, id TEXT NOT NULL,"
     " condition TEXT NOT NULL, zone TEXT, frame INTEGER NOT NULL, time REAL NOT NULL, utc REAL NOT NULL,"
@@ -142,7 +143,7 @@ def _convert_checkpoint_1(stream: str, record: bytes) -> StreamState:
 
 
 def _migrate_journal_2(connection: sqlite3.Connection) -> None:
-    connection.execute(HEARTBEAT_SCHEMA)
+    connection.execute(_HEARTBEAT_SCHEMA)
 
 
 def _try_unpack[Record](data: bytes, record_type: type[Record]) -> Record | None:

@@ -11,7 +11,6 @@ import msgspec
 from streamseg.core.state import Heartbeat, StreamState
 from streamseg.storage.journal.entries import JournalEntry
 from streamseg.storage.journal.entry_buffer import EntryBuffer
-from streamseg.storage.journal.heartbeats import write_heartbeats
 lazy from streamseg.storage.state_store import StateStore
 
 log = logging.getLogger(__name__)
@@ -63,7 +62,7 @@ class JournalWriter:
         }
         if heartbeats and not self.error:
             with suppress(sqlite3.Error):  # the next commit reports the error
-                self._store.write(write_heartbeats, heartbeats)
+                self._store.commit_heartbeats(heartbeats)
 
     def retry_commit(self) -> None:
         """After a write error, try to commit the buffered entries."""
