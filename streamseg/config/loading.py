@@ -40,7 +40,8 @@ VARIABLE_PREFIX = "STREAMSEG_"
 PATH_KEYS = ("state", "codebook", "references", "ca_file", "key", "allow", "token")
 """Settings that are paths. In the TOML file they are relative to that file's directory."""
 
-_SERVICE_KEYS, _STREAM_KEYS = ServiceSettings.__struct_fields__, Settings.__struct_fields__
+_SERVICE_KEYS = ServiceSettings.__struct_fields__
+_STREAM_KEYS = Settings.__struct_fields__
 _STRUCT_BY_KEY: dict[str, type[msgspec.Struct]] = {
     **dict.fromkeys(_SERVICE_KEYS, ServiceSettings),
     **dict.fromkeys(_STREAM_KEYS, Settings),

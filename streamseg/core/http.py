@@ -100,9 +100,7 @@ def _format_error(error: Exception) -> str:
 
 def find_proxy_key(url: httpx.URL, proxies: Mapping[str, str]) -> str | None:
     """Return the key of `proxies`, a result of `getproxies`, that applies to `url`; None for no proxy."""
-    if any(
-        _matches_exclusion(url, entry) for entry in proxies.get("no", "").lower().replace(",", " ").split()
-    ):
+    if any(_is_excluded(url, entry) for entry in proxies.get("no", "").lower().replace(",", " ").split()):
         return None
     return next((key for key in (url.scheme, "all") if proxies.get(key)), None)
 
@@ -118,7 +116,7 @@ def _parse_proxy_url(text: str) -> httpx.URL:
     raise ValueError(f"expected SCHEME://HOST:PORT, with a SCHEME of {', '.join(_PROXY_SCHEMES)}")
 
 
-def _matches_exclusion(url: httpx.URL, entry: str) -> bool:
+def _is_excluded(url: httpx.URL, entry: str) -> bool:
     """`entry` is `*`, a domain, an address or a CIDR range, with an optional scheme and port."""
     scheme, _, host = entry.rstrip("/").rpartition("://")
     if scheme not in ("", "all", url.scheme):

@@ -41,7 +41,7 @@ from streamseg.core.text import escape_control_characters
 from streamseg.core.timecode import format_clock_time
 from streamseg.outputs.progress import start_progress_display
 
-_CLOCK_WIDTH = 21
+_CLOCK_WIDTH_CHARACTERS = 21
 
 
 class _TableRow(NamedTuple):
@@ -64,7 +64,7 @@ def _format_downtime(event: StreamUp | StreamDown) -> str:
 
 def _format_local_time(event: Event, row: _TableRow, timestamp: float | None) -> str:
     if timestamp is None:
-        return " " * _CLOCK_WIDTH
+        return " " * _CLOCK_WIDTH_CHARACTERS
     if event.utc and isinstance(event, WindowSegments):
         timestamp += row.start - event.time
     return f"{datetime.fromtimestamp(timestamp):%Y-%m-%d %H:%M:%S}  "
@@ -152,7 +152,9 @@ class ConsoleOutput:
         if lines and not self._has_header:
             self._has_header = True
             header = self._format_line("stream", "what", "start", "end", "tag", "notes")
-            lines.insert(0, Text(f"{'clock':{_CLOCK_WIDTH}}{header}" if self._has_clock else header, "bold"))
+            lines.insert(
+                0, Text(f"{'clock':{_CLOCK_WIDTH_CHARACTERS}}{header}" if self._has_clock else header, "bold")
+            )
         if lines:
             self._console.print(Text("\n").join(lines), soft_wrap=True)
 

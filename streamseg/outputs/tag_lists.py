@@ -13,9 +13,9 @@ from streamseg.core.tag_summaries import TagSummary, summarize_tags
 from streamseg.core.tags import Tag
 from streamseg.core.text import escape_control_characters
 
-_THUMBNAIL_SIZE = (224, 126)
-_CELL_ASPECT = _THUMBNAIL_SIZE[0] / _THUMBNAIL_SIZE[1]
-_CAPTION_HEIGHT = 24
+_THUMBNAIL_SIZE_PIXELS = (224, 126)
+_CELL_ASPECT = _THUMBNAIL_SIZE_PIXELS[0] / _THUMBNAIL_SIZE_PIXELS[1]
+_CAPTION_HEIGHT_PIXELS = 24
 _GAP_PIXELS = 8
 _DEFAULT_COLUMN_COUNT = 6
 
@@ -52,7 +52,7 @@ def render_contact_sheet(
     cell_count = max([1, *map(len, thumbnail_lists)]) if one_row_per_tag else 1
     column_count = max(1, min(len(tags), max(_DEFAULT_COLUMN_COUNT, int(len(tags) ** 0.5))))
     column_count = 1 if one_row_per_tag else column_count
-    card_size = cell_count * _THUMBNAIL_SIZE[0], _THUMBNAIL_SIZE[1] + _CAPTION_HEIGHT
+    card_size = cell_count * _THUMBNAIL_SIZE_PIXELS[0], _THUMBNAIL_SIZE_PIXELS[1] + _CAPTION_HEIGHT_PIXELS
     width, height = card_size[0] + _GAP_PIXELS, card_size[1] + _GAP_PIXELS
     row_count = math.ceil(len(tags) / column_count)
     sheet = Image.new("RGB", (column_count * width + _GAP_PIXELS, row_count * height + _GAP_PIXELS), "white")
@@ -65,7 +65,7 @@ def render_contact_sheet(
             _paste_thumbnail(card, cell_index, jpeg, aspect)
         caption = escape_control_characters(f"{tag.id} ({tag.total_count})  {tag.name or ''}")
         caption = _truncate_caption(caption, font, card_size[0] - 10)
-        ImageDraw.Draw(card).text((5, _THUMBNAIL_SIZE[1] + 2), caption, "white", font)
+        ImageDraw.Draw(card).text((5, _THUMBNAIL_SIZE_PIXELS[1] + 2), caption, "white", font)
         sheet.paste(
             card, (index % column_count * width + _GAP_PIXELS, index // column_count * height + _GAP_PIXELS)
         )
@@ -73,7 +73,7 @@ def render_contact_sheet(
 
 
 def _paste_thumbnail(card: Image.Image, cell_index: int, jpeg: bytes, aspect: float) -> None:
-    cell_width, cell_height = _THUMBNAIL_SIZE
+    cell_width, cell_height = _THUMBNAIL_SIZE_PIXELS
     width = max(1, min(cell_width, round(cell_height * aspect)))
     height = max(1, min(cell_height, round(cell_width / aspect)))
     position = cell_index * cell_width + (cell_width - width) // 2, (cell_height - height) // 2

@@ -13,7 +13,7 @@ lazy from streamseg.config.service import ServiceSettings
 
 _KEY_PATTERN = re.compile(r"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}")
 _SECRET_PREFIX = "secret"
-_MAX_FILE_LENGTH = 1 << 20
+_MAX_FILE_CHARACTERS = 1 << 20
 
 
 def generate_key_files(name: Path) -> tuple[Path, Path]:
@@ -56,12 +56,12 @@ def read_public_keys(path: str | os.PathLike[str]) -> list[bytes]:
 def _read_key_lines(path: str | os.PathLike[str]) -> list[tuple[int, list[str]]]:
     try:
         with Path(path).open(encoding="utf-8-sig") as file:
-            text = file.read(_MAX_FILE_LENGTH + 1)
+            text = file.read(_MAX_FILE_CHARACTERS + 1)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text") from None
-    if len(text) > _MAX_FILE_LENGTH:
+    if len(text) > _MAX_FILE_CHARACTERS:
         raise UsageError(f"{path} exceeds the key file limit of 1 MB")
     # Files that were concatenated with `cat` may each have a byte order mark. A key may start with "#".
     lines = enumerate((line.strip("\ufeff").split() for line in text.splitlines()), 1)

@@ -6,7 +6,8 @@ from streamseg.core.events import Offset
 
 HEARTBEAT_TOPIC = b"$/heartbeat"
 HEARTBEAT_SECONDS = 1.0
-MAX_PAGE_EVENTS, MAX_PAGE_BYTES = 1000, 1 << 20
+MAX_PAGE_EVENTS = 1000
+MAX_PAGE_BYTES = 1 << 20
 
 
 class StreamHead(msgspec.Struct, frozen=True):

@@ -34,7 +34,8 @@ log = logging.getLogger(__name__)
 
 # A waiting subscriber reconnects every 0.1 to 0.2 s, and must then send its subscription.
 JOIN_DELAY_SECONDS = 0.4
-LINGER_SECONDS, CLOSE_TIMEOUT_SECONDS = 2, 10
+LINGER_SECONDS = 2
+CLOSE_TIMEOUT_SECONDS = 10
 MAX_BACKLOG_EVENTS = 100_000
 _POLL_TIMEOUT_SECONDS = 0.05
 _MAX_REQUEST_BYTES = 1 << 20

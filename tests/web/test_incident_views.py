@@ -17,7 +17,8 @@ from tests.support.servers import HOST
 from tests.support.service import ServiceProcess
 from tests.support.video import generate_shots, write_video
 
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
+DESKTOP_VIEWPORT = {"width": 1280, "height": 800}
+PHONE_VIEWPORT = {"width": 390, "height": 844}
 DOOR = "Tür.1"  # not a bare TOML key
 GATE = {"polygon": [[0, 0.5], [1, 0.5], [1, 1], [0, 1]], "min_area": 0.001}
 ROWS = ".incident-history .incident-row"
@@ -59,7 +60,7 @@ def service(tmp_path_factory):
             yield service
 
 
-@pytest.fixture(params=[DESKTOP, PHONE], ids=["desktop", "phone"])
+@pytest.fixture(params=[DESKTOP_VIEWPORT, PHONE_VIEWPORT], ids=["desktop", "phone"])
 def sized_page(page, request):
     page.set_viewport_size(request.param)
     yield page
@@ -129,8 +130,8 @@ def test_new_incidents_are_deferred_while_a_row_has_focus(page, service):
 
 
 def test_zones_drawn_by_mouse_or_touch_give_valid_toml(browser, service):
-    for viewport in (DESKTOP, PHONE):
-        with browser.new_context(viewport=viewport, has_touch=viewport is PHONE) as context:
+    for viewport in (DESKTOP_VIEWPORT, PHONE_VIEWPORT):
+        with browser.new_context(viewport=viewport, has_touch=viewport is PHONE_VIEWPORT) as context:
             page = context.new_page()
             page.goto(f"{service.url}#/zones/{DOOR}")
             expect(page.locator(".picture:not(.empty) .shape-label")).to_have_text(["gate"])
@@ -138,7 +139,7 @@ def test_zones_drawn_by_mouse_or_touch_give_valid_toml(browser, service):
             box = picture.bounding_box()
             for x, y in ((0.2, 0.2), (0.8, 0.2), (0.5, 0.7)):
                 position = {"x": x * box["width"], "y": y * box["height"]}
-                (picture.tap if viewport is PHONE else picture.click)(position=position)
+                (picture.tap if viewport is PHONE_VIEWPORT else picture.click)(position=position)
             page.get_by_label("Point 3").hover()
             page.mouse.down()
             page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] + 20)
@@ -178,7 +179,7 @@ def test_an_open_fault_is_pinned_until_its_view_is_accepted(page, service):
     page.goto(f"{service.url}#/incidents")
     pinned_row = page.locator(".open-faults .incident-row", has_text="covered")
     pinned_row.click()
-    for viewport in (DESKTOP, PHONE):
+    for viewport in (DESKTOP_VIEWPORT, PHONE_VIEWPORT):
         page.set_viewport_size(viewport)
         expect(page.locator("figcaption:visible")).to_have_text(
             ["Old view", "New view", "Current view", "Clip"]

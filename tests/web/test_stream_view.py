@@ -22,7 +22,8 @@ from tests.support.mock_camera import MockCamera, write_camera_clip
 from tests.support.servers import HOST
 from tests.support.service import ServiceProcess
 
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
+DESKTOP_VIEWPORT = {"width": 1280, "height": 800}
+PHONE_VIEWPORT = {"width": 390, "height": 844}
 LONG_NAME = "warehouse-north-loading-dock-camera-12"
 TOKEN = "0123456789abcdef"
 START_UTC = int(time.time()) - 4000
@@ -72,12 +73,12 @@ def service(tmp_path_factory):
 
 @pytest.fixture
 def desktop_page(page, service):
-    page.set_viewport_size(DESKTOP)
+    page.set_viewport_size(DESKTOP_VIEWPORT)
     assert page.request.post(f"{service.url}api/login", data={"token": TOKEN}).ok
     return page
 
 
-@pytest.fixture(params=[DESKTOP, PHONE], ids=["desktop", "phone"])
+@pytest.fixture(params=[DESKTOP_VIEWPORT, PHONE_VIEWPORT], ids=["desktop", "phone"])
 def sized_page(desktop_page, request):
     desktop_page.set_viewport_size(request.param)
     yield desktop_page
@@ -168,7 +169,7 @@ def test_a_down_tile_has_no_activity_and_a_long_name_keeps_its_end(desktop_page,
     for stream in state["streams"]:
         stream.update(up=stream["name"] != "door", reason="x", open_conditions=[{"condition": "activity"}])
     page.route("**/api/streams", lambda route: route.fulfill(json=state))
-    page.set_viewport_size(PHONE)
+    page.set_viewport_size(PHONE_VIEWPORT)
     page.goto(service.url)
     expect(page.locator(".tile .chips")).to_have_text(["down", "upactivity"])
     prefix, suffix = page.locator(".tile strong").last.locator("span").all()

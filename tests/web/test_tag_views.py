@@ -21,7 +21,7 @@ from tests.support.video import generate_shots, write_video
 
 VIEWPORTS = {"desk": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 844}}
 SCENES = [0, 1, 2, 1, 2, 1, 3, 1]  # c1, then t1 four times, t2 twice and t3 once
-PORTRAIT_SIZE = (180, 320)
+VERTICAL_VIDEO_SIZE_PIXELS = (180, 320)
 
 
 def store_generated_tags(directory, count):
@@ -47,7 +47,7 @@ def store_generated_tags(directory, count):
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     directory = tmp_path_factory.mktemp("tags")
-    frames = generate_shots([20] * len(SCENES), scenes=SCENES, size=PORTRAIT_SIZE)
+    frames = generate_shots([20] * len(SCENES), scenes=SCENES, size=VERTICAL_VIDEO_SIZE_PIXELS)
     frames[120:140] = [tint_frame(frame, "red") for frame in frames[120:140]]
     codebook = directory / "show.codebook"
     run_streamseg("learn", write_video(directory / "example.mp4", frames[:20]), "--out", codebook)

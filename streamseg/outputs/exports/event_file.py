@@ -13,7 +13,7 @@ from streamseg.errors import UsageError
 
 log = logging.getLogger(__name__)
 
-_MAX_LINE_LENGTH = 1 << 24
+_MAX_LINE_CHARACTERS = 1 << 24
 
 
 class _EventHeader(msgspec.Struct):
@@ -23,7 +23,7 @@ class _EventHeader(msgspec.Struct):
 
 def read_events(file: TextIO, name: str) -> Iterator[Event]:
     """Yield the events in `file`, skipping blank lines, unknown event types and a truncated last line."""
-    for line_number, line in enumerate(iter(partial(file.readline, _MAX_LINE_LENGTH), ""), 1):
+    for line_number, line in enumerate(iter(partial(file.readline, _MAX_LINE_CHARACTERS), ""), 1):
         # Concatenated files may each have a byte order mark.
         if not (text := line.lstrip("\ufeff").strip()):
             continue

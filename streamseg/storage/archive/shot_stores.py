@@ -33,7 +33,7 @@ class ShotFilter(NamedTuple):
     since: float = 0.0
     until: float = math.inf
 
-    def accepts_shot(self, stream: str, start_utc: float, end_utc: float) -> bool:
+    def is_shot_included(self, stream: str, start_utc: float, end_utc: float) -> bool:
         is_selected_stream = not self.streams or stream in self.streams
         return is_selected_stream and start_utc < self.until and end_utc >= self.since
 
@@ -106,7 +106,7 @@ class _CodebookStore:
         self._codes = _CodeTable(
             (key, shot)
             for key, shot in enumerate(self.header.shots)
-            if shot_filter.accepts_shot(shot.stream, 0, 0)
+            if shot_filter.is_shot_included(shot.stream, 0, 0)
         )
 
     def list_layouts(self) -> list[str]:
@@ -186,7 +186,7 @@ class JournalStore:
             "SELECT rowid, CAST(record AS BLOB), stored FROM shots"
         ):
             for _, shot in decode_rows("shots", [(key, record)], _unpack_shot):
-                if self._filter.accepts_shot(
+                if self._filter.is_shot_included(
                     shot.stream, *compute_utc_range(shot, offset / MICROSECONDS_PER_SECOND)
                 ):
                     yield key, shot
