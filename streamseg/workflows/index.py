@@ -20,7 +20,7 @@ from streamseg.errors import StreamsegError, UsageError
 from streamseg.runtime.resources import create_background_pool, get_cpu_count
 from streamseg.runtime.run_status import RunStatus
 from streamseg.runtime.signals import handle_signals
-from streamseg.storage.archive import indexed_files as archive
+from streamseg.storage.archive import indexed_files
 from streamseg.storage.archive.video_files import find_videos, is_missing
 from streamseg.storage.state_store import StateStore
 from streamseg.workflows.index_file import FileIndexer
@@ -123,12 +123,12 @@ class _IndexRun:
         prunable_by_path: dict[str, bool] = {}
         for root in roots:
             can_prune = prune and _has_content(root)
-            for path in self._store.read(archive.list_paths_under, root):
+            for path in self._store.read(indexed_files.list_paths_under, root):
                 prunable_by_path[path] = can_prune and prunable_by_path.get(path, True)
         for path, can_prune in prunable_by_path.items():
-            entries = self._store.read(archive.list_entries, path) if can_prune else []
+            entries = self._store.read(indexed_files.list_entries, path) if can_prune else []
             if entries and (is_deleted(path, entries[0].mount_point) or self._is_reassigned(path)):
-                self._store.write(archive.remove_path, path)
+                self._store.write(indexed_files.remove_path, path)
                 self.summary.removed += 1
             elif is_missing(path):
                 self.summary.missing += 1

@@ -18,7 +18,7 @@ from streamseg.core.tags import EventBatch, ShotRecord
 from streamseg.errors import SourceError, StreamsegError
 from streamseg.runtime.run_status import RunStatus
 from streamseg.runtime.streams.worker import StreamWorker
-from streamseg.storage.archive import indexed_files as archive
+from streamseg.storage.archive import indexed_files
 from streamseg.storage.archive.indexed_files import IndexedFile
 from streamseg.storage.state_store import StateStore, read_text_model
 from streamseg.workflows import index_scan
@@ -56,7 +56,7 @@ class FileIndexer:
         signature = index_scan.format_signature(status)
         return any(
             entry.signature == signature and entry.settings_digest in self._current_digests
-            for entry in self._store.read(archive.list_entries, path)
+            for entry in self._store.read(indexed_files.list_entries, path)
         )
 
     def update_file(self, path: str, thread_count: int) -> tuple[Outcome, int]:
@@ -65,7 +65,9 @@ class FileIndexer:
             index_scan.format_signature(Path(path).stat()),
             index_scan.find_mount_point(path),
         )
-        digests = {entry.signature: entry.digest for entry in self._store.read(archive.list_entries, path)}
+        digests = {
+            entry.signature: entry.digest for entry in self._store.read(indexed_files.list_entries, path)
+        }
         digest = digests.get(signature) or self._compute_digest(path)
         is_moved = digest not in digests.values() and self._update_moved_file(path, digest, mount_point)
         previous = self._find_entry(path, self._settings.program)
@@ -73,7 +75,7 @@ class FileIndexer:
         file = IndexedFile(path, stream, signature, digest, mount_point, None)
         if previous and previous.digest == digest:
             file = file._replace(settings_digest=previous.settings_digest)
-            self._store.write(archive.write_file, file)
+            self._store.write(indexed_files.write_file, file)
             if file.settings_digest in self._current_digests:
                 return "moved" if is_moved else "unchanged", 0
         return self._analyze_file(file, previous, thread_count)
@@ -83,8 +85,8 @@ class FileIndexer:
 
     def _find_entry(self, path: str, program: int | None) -> IndexedFile | None:
         """Return the entry that an analysis of `program` replaces. None selects the default program."""
-        for entry in self._store.read(archive.list_entries, path):
-            number, first_number = self._store.read(archive.read_program, entry.stream)
+        for entry in self._store.read(indexed_files.list_entries, path):
+            number, first_number = self._store.read(indexed_files.read_program, entry.stream)
             if number in (None, program or first_number) or entry.settings_digest in self._current_digests:
                 return entry
         return None
@@ -94,15 +96,17 @@ class FileIndexer:
         stem, path_bytes = parse_source(path).name[:100], os.fsencode(path)
         stem += f"-p{self._settings.program}" if self._settings.program else ""
         names = (f"{stem}-{sha256(b'%d%b' % (attempt, path_bytes)).hexdigest()[:10]}" for attempt in count())
-        return next(name for name in names if self._store.read(archive.read_stream_state, name) is None)
+        return next(name for name in names if self._store.read(indexed_files.read_stream_state, name) is None)
 
     def _update_moved_file(self, path: str, digest: str, mount_point: str) -> bool:
         """Return whether the entries of a deleted file with this `digest` were moved to `path`."""
         with self._move_lock:
-            for other in self._store.read(archive.find_files_by_digest, digest, _MAX_MOVE_CANDIDATE_COUNT):
+            for other in self._store.read(
+                indexed_files.find_files_by_digest, digest, _MAX_MOVE_CANDIDATE_COUNT
+            ):
                 if index_scan.is_deleted(other.path, other.mount_point):
                     self._store.write(
-                        archive.move_file, other.path, path, mount_point, parse_source(path).display
+                        indexed_files.move_file, other.path, path, mount_point, parse_source(path).display
                     )
                     return True
         return False
@@ -124,15 +128,15 @@ class FileIndexer:
             self._compute_digest(file.path)
             if previous and self._has_better_shots(previous, file.digest, state.end.frame):
                 if previous.digest != file.digest:
-                    self._store.write(archive.write_file, file)
+                    self._store.write(indexed_files.write_file, file)
                 raise SourceError(f"{failure}; its earlier shots stay indexed")
             self._status.record_failure(f"{failure}; the part that was read is indexed")
-        self._store.write(archive.write_analysis, file, batches, state)
+        self._store.write(indexed_files.write_analysis, file, batches, state)
         return "failed" if failure else "updated" if previous else "added", len(shots)
 
     def _has_better_shots(self, previous: IndexedFile, digest: str, end_frame: int) -> bool:
         """The damaged file was read up to `end_frame`. Other content of the same length means corruption."""
-        stored_end = (self._store.read(archive.read_stream_state, previous.stream) or StreamState()).end
+        stored_end = (self._store.read(indexed_files.read_stream_state, previous.stream) or StreamState()).end
         return end_frame < stored_end.frame or (end_frame == stored_end.frame and digest != previous.digest)
 
     def _read_batches(
@@ -143,9 +147,9 @@ class FileIndexer:
             source, self._settings, self._executor, threads=thread_count, record_changes=True
         )
         session = worker.session
-        session.state = self._store.read(archive.read_stream_state, file.stream) or StreamState()
+        session.state = self._store.read(indexed_files.read_stream_state, file.stream) or StreamState()
         session.initial_tags = self._store.load_tags(file.stream)
-        session.initial_tags.tags = self._store.read(archive.read_edited_tags, file.stream)
+        session.initial_tags.tags = self._store.read(indexed_files.read_edited_tags, file.stream)
         batches, failure = [EventBatch(file.stream, [], [*session.initial_tags.tags])], None
         self.workers[file.path] = worker
         try:
