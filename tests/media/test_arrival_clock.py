@@ -46,12 +46,24 @@ def test_a_wrong_clock_is_replaced_by_arrival_times(rate, caplog):
         pytest.param(
             lambda seconds: np.interp(seconds, [0, 20, 23, 32, 200], [0, 20, 29, 32, 200]), id="congestion"
         ),
+        pytest.param(
+            lambda seconds: np.interp(seconds, [0, 5, 5.4, 9.5, 200], [0, 5, 9, 9.5, 200]), id="severe"
+        ),
+        pytest.param(
+            lambda seconds: np.interp(seconds, [0, 5, 5.1, 65, 200], [0, 5, 35, 65, 200]), id="backlog"
+        ),
         pytest.param(lambda seconds: seconds / 10, id="full speed"),
     ],
 )
 def test_a_right_clock_is_kept_however_packets_arrive(get_arrival_time):
     source_times = np.arange(1000) / FPS
     assert correct_times(source_times, get_arrival_time(source_times)) == pytest.approx(source_times)
+
+
+def test_the_burst_after_long_congestion_keeps_its_duration():
+    source_times = np.arange(600) / FPS
+    times = correct_times(source_times, np.interp(source_times, [0, 5, 13, 30, 200], [0, 5, 29, 30, 200]))
+    assert np.diff(times[130:]) == pytest.approx(1 / FPS, abs=1e-3)
 
 
 def test_a_stream_with_a_slow_clock_is_timed_by_arrival(tmp_path, caplog):

@@ -24,6 +24,8 @@ _RATE_LIMITS = (_RateLimit(2.0, 0.15, 8.0), _RateLimit(16.0, 0.55, 1.8), _RateLi
 _PART_COUNT = 4
 _INTERVAL_SECONDS = 0.5
 _MAX_PACKET_RATE = 65.0  # per second. More, with a fast clock, is a recording sent at full speed
+_MIN_FRAME_PERIOD_SECONDS = 1 / 200  # congestion delays frames, but does not shorten their timestamp steps
+_MIN_CONGESTION_SECONDS = 10.0
 _MAX_ARRIVAL_GAP_SECONDS = 2.5  # a longer one is a stall, after which the measurement starts again
 
 
@@ -44,7 +46,8 @@ class ArrivalClock:
         self._previous: _Checkpoint | None = None
         self._offset = 0.0  # the output's timestamp minus the arrival time
         self._rate: float | None = None  # of the source's clock, once it is known to be wrong
-        self._last_dts = 0
+        self._first: _Checkpoint | None = None
+        self._last_dts = self._last_source_ticks = 0
 
     @property
     def is_active(self) -> bool:
@@ -57,17 +60,20 @@ class ArrivalClock:
         time_base = float(packet.time_base)
         if self._rate is None:
             self._measure_rate(ticks * time_base, arrival_time)
+        source_step, self._last_source_ticks = ticks - self._last_source_ticks, ticks
         if self._rate is None:
             self._last_dts = ticks
             return
+        # If a slow clock was congestion after all, the burst that follows it keeps its duration.
+        min_step = source_step if self._rate < 1 and 0 < source_step * time_base < 1 else 1
         reorder_ticks = ((packet.pts or ticks) - ticks) / self._rate if self._rate else 0
-        dts = max(self._last_dts + 1, round((arrival_time + self._offset) / time_base))
+        dts = max(self._last_dts + min_step, round((arrival_time + self._offset) / time_base))
         packet.dts, packet.pts, self._last_dts = dts, dts + round(reorder_ticks), dts
 
     def _measure_rate(self, source_time: float, arrival_time: float) -> None:
         checkpoints, previous = self._checkpoints, self._previous
         current = _Checkpoint(arrival_time, source_time, previous.packet_count + 1 if previous else 0)
-        self._previous = current
+        self._previous, self._first = current, self._first or current
         if previous and arrival_time - previous.arrival_time > _MAX_ARRIVAL_GAP_SECONDS:
             checkpoints.clear()
         if checkpoints and arrival_time - checkpoints[-1].arrival_time < _INTERVAL_SECONDS:
@@ -76,7 +82,7 @@ class ArrivalClock:
         for limit in _RATE_LIMITS:
             count = round(limit.seconds / _INTERVAL_SECONDS)
             parts = list(checkpoints)[-count - 1 :: count // _PART_COUNT]
-            if len(checkpoints) > count and _exceeds_limit(parts, limit):
+            if len(checkpoints) > count and _exceeds_limit(parts, limit, self._first):
                 self._activate(parts[0], current)
                 return
 
@@ -98,8 +104,14 @@ def _compute_rate(first: _Checkpoint, last: _Checkpoint) -> float:
     return (last.source_time - first.source_time) / (last.arrival_time - first.arrival_time)
 
 
-def _exceeds_limit(checkpoints: list[_Checkpoint], limit: _RateLimit) -> bool:
+def _exceeds_limit(checkpoints: list[_Checkpoint], limit: _RateLimit, origin: _Checkpoint) -> bool:
     rates = list(starmap(_compute_rate, pairwise(checkpoints)))
     first, last = checkpoints[0], checkpoints[-1]
-    packet_rate = (last.packet_count - first.packet_count) / (last.arrival_time - first.arrival_time)
-    return max(rates) < limit.min_rate or (min(rates) > limit.max_rate and packet_rate <= _MAX_PACKET_RATE)
+    packet_count = last.packet_count - first.packet_count
+    if max(rates) < limit.min_rate:
+        frame_period = (last.source_time - first.source_time) / packet_count
+        return frame_period < _MIN_FRAME_PERIOD_SECONDS or limit.seconds > _MIN_CONGESTION_SECONDS
+    # A sender that catches up does not get ahead of the time since the connection began.
+    is_ahead = _compute_rate(origin, last) > limit.max_rate
+    is_paced = packet_count <= _MAX_PACKET_RATE * (last.arrival_time - first.arrival_time)
+    return min(rates) > limit.max_rate and is_ahead and is_paced
