@@ -24,8 +24,8 @@ lazy from streamseg.core.events import Event, Gap, StreamEnd
 lazy from streamseg.core.settings import Settings
 lazy from streamseg.core.sources import parse_source
 lazy from streamseg.media import synthetic
-lazy from streamseg.runtime.outputs import open_outputs
-lazy from streamseg.runtime.service import Service
+lazy from streamseg.runtime.outputs import open_service
+lazy from streamseg.runtime.streams.registry import ProbedStreams
 lazy from streamseg.transport.subscription import subscribe
 
 HOST = "127.0.0.1"
@@ -69,14 +69,14 @@ def demo() -> None:
 
 def _run_service(video_path: Path, console: Console) -> tuple[list[Event], dict[str, float]]:
     """Analyse `video_path`. Return the events received over ZeroMQ and the metrics scraped over HTTP."""
-    service = Service([(parse_source(video_path), Settings(window=WINDOW_SECONDS))])
+    streams = ProbedStreams([(parse_source(video_path), Settings(window=WINDOW_SECONDS))])
     # The sockets stay bound until all three ports are known, so that the ports are distinct.
     with ExitStack() as stack:
         listeners = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(3)]
         publish, replay, http = (Address(*listener.getsockname()) for listener in listeners)
     settings = ServiceSettings(publish=f"tcp://{publish}", replay=f"tcp://{replay}", http=str(http))
     with ExitStack() as stack, subscribe(f"tcp://{publish}") as subscription:
-        outputs = open_outputs(stack, service, settings)
+        service, outputs = open_service(stack, streams, settings)
         console.print(f"Events:  {settings.publish}\nMetrics: http://{http}/metrics")
         with console.status("Analysing. The first run also compiles the kernels."):
             if exit_status := service.run(outputs, warm=True):

@@ -18,11 +18,10 @@ lazy from streamseg.config.shards import parse_shard
 lazy from streamseg.config.sinks import SinkSettings
 lazy from streamseg.outputs.console import ConsoleOutput
 lazy from streamseg.outputs.json_lines import JsonLinesOutput
-lazy from streamseg.runtime.outputs import open_outputs, validate_output_settings
+lazy from streamseg.runtime.outputs import open_service, validate_output_settings
 lazy from streamseg.runtime.queued_output import QueuedOutput
-lazy from streamseg.runtime.service import Service
 lazy from streamseg.runtime.sinks.label_rules import validate_label_rules
-lazy from streamseg.runtime.streams.registry import StreamConfigs
+lazy from streamseg.runtime.streams.registry import ProbedStreams, StreamConfigs
 lazy from streamseg.storage.journal.database import get_default_state_directory
 lazy from streamseg.workflows.export import Exporter
 
@@ -109,22 +108,20 @@ def run(
     if exporter:
         exporter.validate_streams([source.name for source, _ in streams if shard.is_assigned(source.name)])
 
-    service = Service(streams, shard)
+    probed = ProbedStreams(streams, shard)
+    active_settings = _apply_live_defaults(service_settings) if probed.has_live_source else service_settings
     with ExitStack() as stack:
-        active_settings = (
-            _apply_live_defaults(service_settings) if service.has_live_source else service_settings
-        )
         # Standard output is last, so that a slow reader there does not delay the same batch elsewhere.
-        outputs = open_outputs(stack, service, active_settings, sink_settings if config else None)
+        service, outputs = open_service(stack, probed, active_settings, sink_settings if config else None)
         if exporter:
             outputs.append(exporter.collector)
         if as_json:
             outputs.append(JsonLinesOutput(sys.stdout.buffer))
         else:
-            is_realtime = service.has_live_source or any(settings.realtime for _, settings in streams)
+            is_realtime = probed.has_live_source or any(settings.realtime for _, settings in streams)
             console = ConsoleOutput(service.list_stats, show_open_shots=is_realtime)
             outputs.append(stack.enter_context(closing(console)))
-        if service.has_live_source:
+        if probed.has_live_source:
             logs.enable_timestamps()
             logs.enable_queue()
             # A file run waits for its reader; a live source cannot.

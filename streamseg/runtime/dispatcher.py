@@ -14,6 +14,8 @@ from streamseg.storage.journal.event_log import EventLog
 lazy from streamseg.core.tags import EventBatch
 
 MAX_QUEUED_BATCHES = 256
+SHUTDOWN_TIMEOUT_SECONDS = 10.0
+"""How long an output may make no progress at shutdown before the remaining events are abandoned."""
 _HEARTBEAT_INTERVAL_SECONDS = 2.0
 _STOPPING_MESSAGE = "the service is stopping"
 
@@ -39,10 +41,8 @@ class Dispatcher:
     `on_failure` is then called with an error message, or with None if the output's pipe was closed.
     """
 
-    def __init__(
-        self, outputs: Sequence[Output], event_log: EventLog, on_failure: Callable[[str | None], None]
-    ) -> None:
-        self._outputs, self._event_log, self._on_failure = list(outputs), event_log, on_failure
+    def __init__(self, event_log: EventLog, on_failure: Callable[[str | None], None]) -> None:
+        self._event_log, self._on_failure = event_log, on_failure
         # A threading.Event is a flush marker.
         self._queue: Queue[EventBatch | threading.Event] = Queue(MAX_QUEUED_BATCHES)
         self._exit_event = threading.Event()
@@ -86,17 +86,18 @@ class Dispatcher:
         """Reject further batches, and make `run` return after it has written the queued ones."""
         self._queue.shutdown()
 
-    def run(self) -> None:
+    def run(self, outputs: Sequence[Output]) -> None:
+        active_outputs = list(outputs)
         try:
             while True:
-                self._process_items()
+                self._process_items(active_outputs)
         except ShutDown:
             self._is_drained = True
         finally:
             self._queue.shutdown()
             self._exit_event.set()
 
-    def _process_items(self) -> None:
+    def _process_items(self, outputs: list[Output]) -> None:
         items = []
         with suppress(Empty):
             items.append(self._queue.get(timeout=1))
@@ -104,7 +105,9 @@ class Dispatcher:
                 while len(items) < MAX_QUEUED_BATCHES:
                     items.append(self._queue.get_nowait())
         self.writing_since = time.monotonic()
-        self._write_batches([item for item in items if not isinstance(item, threading.Event)])
+        batches = [item for item in items if not isinstance(item, threading.Event)]
+        if batches and (events := self._event_log.append(batches)):
+            outputs[:] = [output for output in outputs if try_write(output, events, self._on_failure)]
         self._commit_heartbeats_if_due()
         self._event_log.run_maintenance()
         self.writing_since = None
@@ -119,9 +122,3 @@ class Dispatcher:
             self._next_heartbeat_time = now + _HEARTBEAT_INTERVAL_SECONDS
             sources = self._heartbeat_sources.copy()
             self._event_log.commit_heartbeats({stream: create() for stream, create in sources.items()})
-
-    def _write_batches(self, batches: list[EventBatch]) -> None:
-        if batches and (events := self._event_log.append(batches)):
-            self._outputs = [
-                output for output in self._outputs if try_write(output, events, self._on_failure)
-            ]

@@ -1,4 +1,4 @@
-"""Opens what `ServiceSettings` specifies: the state store, event log, listeners and sink workers."""
+"""Opens what `ServiceSettings` specifies: the state store, event log, service, listeners and sink workers."""
 
 import logging
 import re
@@ -11,8 +11,7 @@ from streamseg.core.addresses import parse_address
 from streamseg.errors import UsageError
 from streamseg.outputs.output import Output
 from streamseg.runtime.service import Service
-from streamseg.runtime.sinks.registry import SinkRegistry
-from streamseg.storage.incidents.arming import Arming
+from streamseg.runtime.streams.registry import ProbedStreams
 from streamseg.storage.journal.entries import RetentionPolicy
 from streamseg.storage.journal.event_log import MAX_MEMORY_EVENTS, EventLog
 lazy from streamseg.config.files import read_text_file
@@ -40,10 +39,13 @@ _MAX_MEMORY_STORE_MEGABYTES = 200
 _MIN_TOKEN_LENGTH, _MAX_TOKEN_LENGTH = 16, 1000
 
 
-def open_outputs(
-    stack: ExitStack, service: Service, settings: ServiceSettings, sinks: Sequence[SinkSettings] | None = None
-) -> list[Output]:
-    """Prepare `service`, start a worker for each of `sinks`, and return the outputs. `stack` closes all.
+def open_service(
+    stack: ExitStack,
+    streams: ProbedStreams,
+    settings: ServiceSettings,
+    sinks: Sequence[SinkSettings] | None = None,
+) -> tuple[Service, list[Output]]:
+    """Return the service and its outputs, and start a worker for each of `sinks`. `stack` closes all.
 
     `sinks` is None if there is no configuration file, so that no reload can add one.
     """
@@ -51,42 +53,39 @@ def open_outputs(
     if settings.replay and not settings.publish:
         raise UsageError("--replay needs --publish")
     store, retention = None, RetentionPolicy(settings.keep_days, settings.keep_megabytes)
-    clip_store = None
+    clip_store = clip_muxer = None
     if settings.state:
         store = stack.enter_context(closing(StateStore(Path(settings.state))))
         clip_retention = RetentionPolicy(settings.keep_clip_days, settings.keep_clip_megabytes)
         clip_store = ClipStore(Path(settings.state), clip_retention)
-        service.set_clip_muxer(stack.enter_context(closing(ClipMuxer(clip_store))))
+        clip_muxer = stack.enter_context(closing(ClipMuxer(clip_store)))
     elif settings.http or sinks:  # the web page and the sinks read images from an in-memory store
         store = stack.enter_context(closing(StateStore(None)))
         retention = retention._replace(megabytes=min(retention.megabytes, _MAX_MEMORY_STORE_MEGABYTES))
     has_readers = store or settings.publish or sinks is not None
     event_log = EventLog(store, retention, MAX_MEMORY_EVENTS if has_readers else 0)
-    service.prepare(event_log, snapshots_enabled=bool(settings.http))
-    arming = Arming(store)
-    sink_registry = SinkRegistry(event_log, service.get_assignment, arming, service.record_failure)
-    service.set_sink_registry(stack.enter_context(closing(sink_registry)))
-    sink_registry.apply_settings(sinks or ())
+    service = Service(streams, event_log, clip_muxer=clip_muxer, snapshots_enabled=bool(settings.http))
+    stack.enter_context(closing(service.sinks)).apply_settings(sinks or ())
     outputs: list[Output] = []
     if settings.publish:
         publisher = EventServer(settings.publish, event_log, replay=settings.replay, access=curve_access)
         outputs.append(stack.enter_context(closing(publisher)))
     if settings.http and access_policy and store:
-        metrics = Metrics(service.list_stats, event_log, sink_registry.list_stats, arming.is_armed)
+        metrics = Metrics(service.list_stats, event_log, service.sinks.list_stats, service.arming.is_armed)
         routes = [
             build_clip_route(clip_store),
             *build_monitoring_routes(metrics, service.is_healthy, service.get_readiness_error),
             *IncidentApi(store, clip_store).build_routes(),
             *SearchApi(store).build_routes(),
             *TagApi(service, store).build_routes(),
-            *build_arming_routes(arming, lambda: service.get_assignment().assigned),
+            *build_arming_routes(service.arming, lambda: service.get_assignment().assigned),
             *Api(service, event_log, store, access_policy).build_routes(),
         ]
         stack.enter_context(closing(HttpServer(parse_address(settings.http), routes, access_policy)))
         if access_policy.exposed and not access_policy.token:
             log.warning("the web page at %s is disabled, because --token is not set", settings.http)
         outputs.append(metrics)
-    return outputs
+    return service, outputs
 
 
 def validate_output_settings(settings: ServiceSettings, sinks: Sequence[SinkSettings]) -> None:

@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 
 from streamseg.core.events import Event
 from streamseg.outputs.output import Output
-from streamseg.runtime.dispatcher import try_write
-from streamseg.runtime.shutdown import SHUTDOWN_TIMEOUT_SECONDS
+from streamseg.runtime.dispatcher import SHUTDOWN_TIMEOUT_SECONDS, try_write
 
 log = logging.getLogger(__name__)
 

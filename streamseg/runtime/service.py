@@ -8,31 +8,29 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
-from streamseg.config.shards import Shard, StreamAssignment
+from streamseg.config.shards import StreamAssignment
 from streamseg.core.stats import StreamStats
 from streamseg.core.text import describe_exception
 from streamseg.errors import InputError, StreamsegError
 from streamseg.outputs.output import Output
-from streamseg.runtime.dispatcher import Dispatcher
+from streamseg.runtime.dispatcher import SHUTDOWN_TIMEOUT_SECONDS, Dispatcher
 from streamseg.runtime.resources import create_background_pool, warm_up
 from streamseg.runtime.run_status import RunStatus
-from streamseg.runtime.shutdown import drain_events
 from streamseg.runtime.signals import handle_signals, reload_signal
-from streamseg.runtime.streams.recovery import close_crashed_streams
-from streamseg.runtime.streams.registry import StreamConfigs, WorkerRegistry
+from streamseg.runtime.sinks.registry import SinkRegistry
+from streamseg.runtime.streams.registry import ProbedStreams, StreamConfigs, WorkerRegistry
 from streamseg.runtime.streams.scheduler import StreamScheduler
-from streamseg.runtime.streams.worker import StreamWorker
+from streamseg.runtime.streams.session import SharedResources, load_codebook_tags
+from streamseg.runtime.streams.worker import StreamWorker, close_crashed_streams
+from streamseg.storage.incidents.arming import Arming
 from streamseg.storage.journal.event_log import EventLog
 lazy from streamseg.config.sinks import SinkSettings
-lazy from streamseg.core.state import StreamState
 lazy from streamseg.core.tag_edits import StreamEdit
 lazy from streamseg.core.tags import Tag
 lazy from streamseg.runtime.recording.clip_muxer import ClipMuxer
-lazy from streamseg.runtime.sinks.registry import SinkRegistry
-lazy from streamseg.runtime.streams.pipeline_factory import load_codebook_tags
 lazy from streamseg.runtime.streams.tag_editing import create_edit_batch, edit_tags
 lazy from streamseg.storage.tags.edit_requests import serve_edit_requests
 
@@ -47,38 +45,36 @@ _EDIT_POLL_INTERVAL_SECONDS = 0.2
 
 
 class Service:
-    """One run over the streams in `configs`. Analysis starts in `run`."""
+    """One run over `streams`. Analysis starts in `run`.
 
-    def __init__(self, configs: StreamConfigs, shard: Shard | None = None) -> None:
-        self._shard = shard or Shard()
+    Raises UsageError if a descriptor, a codebook or the stored state is unusable.
+    """
+
+    def __init__(
+        self,
+        streams: ProbedStreams,
+        event_log: EventLog,
+        *,
+        clip_muxer: ClipMuxer | None = None,
+        snapshots_enabled: bool = False,
+    ) -> None:
+        self._streams, self._event_log, self._status = streams, event_log, RunStatus()
         self._executor = create_background_pool()
-        self._registry = WorkerRegistry(configs, self._shard, self._executor)
-        self._status = RunStatus()
-        self._event_log = EventLog(max_uncommitted_count=0)
-        self._states: dict[str, StreamState] = {}
-        self._dispatcher: Dispatcher | None = None
-        self._sinks: SinkRegistry | None = None
+        self._dispatcher = Dispatcher(event_log, self._status.handle_output_failure)
+        states = event_log.copy_stream_states()
+        self._recovery_batches = list(close_crashed_streams(states))
+        resources = SharedResources(event_log.store, clip_muxer, snapshots_enabled, self._dispatcher.put)
+        self._registry = WorkerRegistry(streams, self._executor, resources, states)
+        self._scheduler = StreamScheduler(self._registry, self._dispatcher, self._status)
+        self.arming = Arming(event_log.store)
+        self.sinks = SinkRegistry(event_log, self.get_assignment, self.arming, self._status.record_failure)
+        """Whoever adds a sink closes the registry."""
+        self._has_started = False
         self._edit_lock = threading.Lock()  # excludes tag edits from each other and from starting workers
-
-    @property
-    def has_live_source(self) -> bool:
-        return self._registry.has_live_source
 
     @property
     def exit_status(self) -> int:
         return self._status.exit_status
-
-    def prepare(self, event_log: EventLog, *, snapshots_enabled: bool = False) -> None:
-        """Attach `event_log`. Raises UsageError if a descriptor, codebook or stored state is unusable."""
-        self._event_log, self._states = event_log, event_log.copy_stream_states()
-        self._registry.configure(event_log.store, snapshots_enabled=snapshots_enabled)
-
-    def set_clip_muxer(self, clip_muxer: ClipMuxer) -> None:
-        """Call it before `prepare`."""
-        self._registry.clip_muxer = clip_muxer
-
-    def set_sink_registry(self, sinks: SinkRegistry) -> None:
-        self._sinks = sinks
 
     def get_assignment(self) -> StreamAssignment:
         return self._registry.assignment
@@ -102,7 +98,7 @@ class Service:
         return load_codebook_tags(Path(path)).tags if path else []
 
     def get_readiness_error(self) -> str | None:
-        if self._dispatcher is None or self._status.is_stopping:
+        if not self._has_started or self._status.is_stopping:
             return "starting or stopping"
         write_error = self._event_log.write_error
         return write_error and f"the journal cannot be written: {write_error}"
@@ -110,16 +106,16 @@ class Service:
     def is_healthy(self) -> bool:
         """False when an output or a stage is blocked. A source that is down does not count."""
         start_times = [stats.busy_since for stats in self.list_stats()]
-        start_times.append(self._dispatcher.writing_since if self._dispatcher else None)
+        start_times.append(self._dispatcher.writing_since)
         return all(start is None or time.monotonic() - start < MAX_BUSY_SECONDS for start in start_times)
 
     def edit_stream(self, stream: str, edit: StreamEdit) -> str:
         """Block until `edit` is committed, and return the edited tag's id. Thread-safe."""
         with self._edit_lock:
-            worker, state = self._registry.workers.get(stream), self._states.get(stream)
+            worker, state = self._registry.workers.get(stream), self._registry.states.get(stream)
             if not (store := self._event_log.store) or not (worker or state):
                 raise InputError(f"there is no stream {stream[:80]!r}")
-            if not self._dispatcher or self._status.is_stopping:
+            if not self._has_started or self._status.is_stopping:
                 raise OSError("the service is starting or stopping")
             if worker:
                 id = edit_tags(worker.session, self._dispatcher, edit)
@@ -133,10 +129,6 @@ class Service:
         if write_error := self._event_log.write_error:
             raise OSError(f"the edit is not stored yet, because the journal cannot be written: {write_error}")
         return id
-
-    def record_failure(self, message: str) -> None:
-        """Log `message`, and make the exit status nonzero."""
-        self._status.record_failure(message)
 
     def handle_output_failure(self, message: str | None) -> None:
         """Stop the run. `message` is None for a closed pipe, which does not change the exit status."""
@@ -169,21 +161,40 @@ class Service:
             thread.join(_POLL_INTERVAL_SECONDS)
 
     def _run_streams(self, outputs: Sequence[Output], load_configs: ConfigLoader | None) -> None:
-        status = self._status
         with self._edit_lock:
-            dispatcher = self._dispatcher = Dispatcher(outputs, self._event_log, status.handle_output_failure)
-            dispatcher_thread = status.start_thread("dispatcher", dispatcher.run)
-            for batch in close_crashed_streams(self._states):
-                dispatcher.put(batch)
-            scheduler = StreamScheduler(self._registry, dispatcher, status, self._states)
-            self._start_workers(scheduler, list(self._registry.workers.values()))
+            self._has_started = True
+            dispatcher_thread = self._status.start_thread(
+                "dispatcher", partial(self._dispatcher.run, outputs)
+            )
+            for batch in self._recovery_batches:
+                self._dispatcher.put(batch)
+            self._start_workers(list(self._registry.workers.values()))
         if self._event_log.is_durable:
-            status.start_thread("tag-edits", self._poll_edit_requests)
-        self._poll_until_done(scheduler, load_configs)
+            self._status.start_thread("tag-edits", self._poll_edit_requests)
+        self._poll_until_done(load_configs)
         self.stop()
         for worker in self._registry.workers.values():
             worker.stop()
-        drain_events(scheduler, dispatcher, dispatcher_thread, self._event_log, status)
+        self._drain_events(dispatcher_thread)
+
+    def _drain_events(self, dispatcher_thread: threading.Thread) -> None:
+        """Wait for the stopped workers' last events to be written. Lost events are recorded as a failure."""
+        dispatcher, status = self._dispatcher, self._status
+
+        def finish_dispatcher() -> None:
+            self._scheduler.join_threads()
+            dispatcher.finish()
+
+        status.start_thread("shutdown", finish_dispatcher)  # either call can block indefinitely
+        dispatcher.last_progress_time = time.monotonic()
+        while dispatcher_thread.is_alive():
+            if time.monotonic() - dispatcher.last_progress_time >= SHUTDOWN_TIMEOUT_SECONDS:
+                blocker = "a stream" if dispatcher.writing_since is None else "an output"
+                status.record_failure(f"timed out waiting for {blocker}; the last events are lost")
+                return
+            dispatcher_thread.join(_POLL_INTERVAL_SECONDS)
+        if uncommitted_count := self._event_log.flush():
+            status.record_failure(f"{uncommitted_count} events could not be written to the journal")
 
     def _poll_edit_requests(self) -> None:
         assert self._event_log.store and self._event_log.store.path
@@ -192,36 +203,37 @@ class Service:
             serve_edit_requests(directory, self.edit_stream)
             time.sleep(_EDIT_POLL_INTERVAL_SECONDS)
 
-    def _poll_until_done(self, scheduler: StreamScheduler, load_configs: ConfigLoader | None) -> None:
+    def _poll_until_done(self, load_configs: ConfigLoader | None) -> None:
         while not self._status.is_stopping:
             if self._edit_lock.acquire(blocking=False):
                 try:
                     if reload_signal.consume_request():
-                        self._reload_configuration(scheduler, load_configs)
+                        self._reload_configuration(load_configs)
                 finally:
                     self._edit_lock.release()
-            if thread := scheduler.find_running_thread():
+            if thread := self._scheduler.find_running_thread():
                 thread.join(_POLL_INTERVAL_SECONDS)
-            elif self.has_live_source and (not self._registry.workers or self._shard.worker_count > 1):
+            elif self._streams.has_live_source and (
+                not self._registry.workers or self._streams.shard.worker_count > 1
+            ):
                 time.sleep(_POLL_INTERVAL_SECONDS)  # a reload may assign streams to this process
             else:
                 return
 
-    def _reload_configuration(self, scheduler: StreamScheduler, load_configs: ConfigLoader | None) -> None:
+    def _reload_configuration(self, load_configs: ConfigLoader | None) -> None:
         if load_configs is None:
             log.warning("ignoring SIGHUP: there is no --config file to reload")
             return
         try:
             streams, sinks = load_configs()
-            with self._sinks.stage_settings(sinks) if self._sinks else nullcontext():
+            with self.sinks.stage_settings(sinks):
                 workers = self._registry.reload(streams)
         except Exception as error:  # a plugin's constructor may raise anything
             reason = error if isinstance(error, StreamsegError) else describe_exception(error)
             log.error("keeping the old settings: %s", reason)
         else:
-            self._start_workers(scheduler, workers)
+            self._start_workers(workers)
 
-    def _start_workers(self, scheduler: StreamScheduler, workers: Sequence[StreamWorker]) -> None:
-        if self._sinks:
-            self._sinks.log_disarmed_streams(worker.source.name for worker in workers)
-        scheduler.start_workers(workers)
+    def _start_workers(self, workers: Sequence[StreamWorker]) -> None:
+        self.sinks.log_disarmed_streams(worker.source.name for worker in workers)
+        self._scheduler.start_workers(workers)

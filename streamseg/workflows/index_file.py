@@ -17,6 +17,7 @@ from streamseg.core.state import StreamState
 from streamseg.core.tags import EventBatch, ShotRecord
 from streamseg.errors import SourceError, StreamsegError
 from streamseg.runtime.run_status import RunStatus
+from streamseg.runtime.streams.session import AnalysisSession, SharedResources
 from streamseg.runtime.streams.worker import StreamWorker
 from streamseg.storage.archive import indexed_files as archive
 from streamseg.storage.archive.indexed_files import IndexedFile
@@ -38,9 +39,8 @@ class FileIndexer:
         self._move_lock = threading.Lock()
         self.workers: dict[str, StreamWorker] = {}
         """The running analyses, by path."""
-        session = StreamWorker(parse_source("validation"), settings, executor).session
-        session.store = store
-        session.validate()
+        source = parse_source("validation")
+        AnalysisSession(source, settings, executor, SharedResources(store), StreamState()).validate()
         descriptor = load_descriptor(settings.descriptor)
         store.set_metadata("descriptor", descriptor.name)  # the stored one may be its predecessor
         store.commit_metadata()
@@ -139,14 +139,19 @@ class FileIndexer:
         self, file: IndexedFile, thread_count: int
     ) -> tuple[list[EventBatch], StreamState, StreamsegError | None]:
         source = parse_source(file.path, file.stream)
+        state = self._store.read(archive.read_stream_state, file.stream) or StreamState()
+        initial_tags = self._store.load_tags(file.stream)
+        initial_tags.tags = self._store.read(archive.read_edited_tags, file.stream)
         worker = StreamWorker(
-            source, self._settings, self._executor, threads=thread_count, record_changes=True
+            source,
+            self._settings,
+            self._executor,
+            threads=thread_count,
+            state=state,
+            record_changes=True,
+            initial_tags=initial_tags,
         )
-        session = worker.session
-        session.state = self._store.read(archive.read_stream_state, file.stream) or StreamState()
-        session.initial_tags = self._store.load_tags(file.stream)
-        session.initial_tags.tags = self._store.read(archive.read_edited_tags, file.stream)
-        batches, failure = [EventBatch(file.stream, [], [*session.initial_tags.tags])], None
+        batches, failure = [EventBatch(file.stream, [], [*initial_tags.tags])], None
         self.workers[file.path] = worker
         try:
             for batch in worker.iter_batches():
@@ -159,4 +164,4 @@ class FileIndexer:
             raise InterruptedError
         if index_scan.format_signature(Path(file.path).stat()) != file.signature:
             raise SourceError(f"{source.display}: the file changed while it was analysed")
-        return batches, session.state, failure
+        return batches, state, failure

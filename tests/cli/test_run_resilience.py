@@ -88,13 +88,13 @@ def test_sighup_during_start_up_reloads_once_running(tmp_path, camera_url):
     # The signal is raised after the configuration is read, and before the streams start.
     script = (
         "import pathlib, signal, streamseg.runtime.outputs as outputs\n"
-        "open_outputs = outputs.open_outputs\n"
+        "open_service = outputs.open_service\n"
         "def open_after_sighup(*arguments):\n"
         f"    path = pathlib.Path({str(config)!r})\n"
         "    path.write_text(path.read_text().replace('streams.old', 'streams.new'))\n"
         "    signal.raise_signal(signal.SIGHUP)\n"
-        "    return open_outputs(*arguments)\n"
-        "outputs.open_outputs = open_after_sighup\n"
+        "    return open_service(*arguments)\n"
+        "outputs.open_service = open_after_sighup\n"
         "from streamseg.cli import main; main()"
     )
     with ServiceProcess(tmp_path, {}, "--config", config, command=[sys.executable, "-c", script]) as service:

@@ -1,6 +1,7 @@
 """Races between threads of `Service`, each forced into the losing order."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -11,7 +12,10 @@ from streamseg.core.sources import parse_sources
 from streamseg.core.tag_edits import RenameTag
 from streamseg.runtime import service as service_module
 from streamseg.runtime.service import Service
+from streamseg.runtime.streams.registry import ProbedStreams
 from streamseg.runtime.streams.scheduler import StreamScheduler
+from streamseg.runtime.streams.session import SharedResources
+from streamseg.runtime.streams.worker import StreamWorker
 from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from tests.support.cli import TIMEOUT_SECONDS, write_three_shots
@@ -49,7 +53,7 @@ def test_file_added_while_the_last_file_thread_exits_is_read(clip, monkeypatch):
     monkeypatch.setattr(StreamScheduler, "start_workers", start_and_notify)
     reload_signal = SimpleNamespace(consume_request=lambda: pending_requests and pending_requests.pop())
     monkeypatch.setattr(service_module, "reload_signal", reload_signal)
-    service = Service(build_configs(clip, "first"))
+    service = Service(ProbedStreams(build_configs(clip, "first")), EventLog())
     exit_status = service.run(
         [SimpleNamespace(write=events.extend)], reload=lambda: (build_configs(clip, "first", "added"), [])
     )
@@ -62,7 +66,7 @@ def test_tag_edit_during_shutdown_succeeds_only_if_stored(
     clip, tmp_path, monkeypatch, is_dispatcher_finished
 ):
     """The edit passes the service's check for a stop, and continues at one of two points of the shutdown."""
-    edit_tags, drain_events = service_module.edit_tags, service_module.drain_events
+    edit_tags, drain_events = service_module.edit_tags, Service._drain_events
     delayed_edits, errors = [], []
 
     def request_edit(events):
@@ -83,12 +87,24 @@ def test_tag_edit_during_shutdown_succeeds_only_if_stored(
             resume_edit()
 
     monkeypatch.setattr(service_module, "edit_tags", lambda *arguments: delayed_edits.append(arguments))
-    monkeypatch.setattr(service_module, "drain_events", drain_with_edit)
-    service = Service(build_configs(clip, "clip"))
+    monkeypatch.setattr(Service, "_drain_events", drain_with_edit)
     with closing(StateStore(tmp_path)) as store:
-        service.prepare(EventLog(store))
+        service = Service(ProbedStreams(build_configs(clip, "clip")), EventLog(store))
         assert service.run([SimpleNamespace(write=request_edit)]) == 0
     with closing(StateStore(tmp_path)) as store:
         names = {tag.id: tag.name for tag in store.load_tags("clip").tags}
     expected = (None, ["the service is stopping"]) if is_dispatcher_finished else ("studio", [])
     assert (names["t1"], errors) == expected
+
+
+def test_batch_is_queued_under_the_lock_and_yielded_without_it(clip):
+    """Otherwise a tag edit could overtake the batch, or wait for a suspended generator."""
+    [(source, settings)], queued = build_configs(clip, "clip"), []
+    resources = SharedResources(
+        queue_batch=lambda batch: queued.append((batch, worker.session.lock.locked()))
+    )
+    with ThreadPoolExecutor(1) as executor:
+        worker = StreamWorker(source, settings, executor, resources=resources)
+        yielded = [(batch, not worker.session.lock.locked()) for batch in worker.iter_batches()]
+    assert len(yielded) > 1
+    assert queued == yielded == [(batch, True) for batch, _ in yielded]

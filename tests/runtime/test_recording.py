@@ -20,9 +20,9 @@ from streamseg.config.service import ServiceSettings
 from streamseg.core.sources import parse_source
 from streamseg.media.record.mp4 import CopiedPacket, Mp4Writer
 from streamseg.media.record.ring_buffer import PacketRingBuffer
-from streamseg.runtime.outputs import open_outputs
+from streamseg.runtime.outputs import open_service
 from streamseg.runtime.recording import clip_muxer
-from streamseg.runtime.service import Service
+from streamseg.runtime.streams.registry import ProbedStreams
 from streamseg.storage.incidents import clips
 from streamseg.storage.journal.entries import RetentionPolicy
 from tests.support.media import run_ffmpeg
@@ -98,9 +98,9 @@ def record(monkeypatch, tmp_path):
     def record_spans(source, spans, on_finished=lambda: None, **settings):
         monkeypatch.setattr(registry, "load_plugin", lambda *_: lambda settings: ScriptedDetector(spans))
         settings = Settings().updated(record=True, detectors=["scripted"], record_before=4, **settings)
-        service, events = Service([(parse_source(source, "door"), settings)]), EventCollector()
+        streams, events = ProbedStreams([(parse_source(source, "door"), settings)]), EventCollector()
         with ExitStack() as stack:
-            outputs = open_outputs(stack, service, ServiceSettings(state=str(tmp_path / "state")))
+            service, outputs = open_service(stack, streams, ServiceSettings(state=str(tmp_path / "state")))
             assert service.run([*outputs, events]) == 0
             on_finished()
         store = clips.ClipStore(tmp_path / "state", RetentionPolicy(1, 100))
@@ -239,7 +239,7 @@ def test_record_without_a_state_directory_is_a_usage_error(video):
     with pytest.raises(UsageError, match="--state DIR"):
         analyze(video, record=True)
     with ExitStack() as stack, pytest.raises(UsageError, match="--state DIR"):
-        open_outputs(stack, Service([(parse_source(video), Settings(record=True))]), ServiceSettings())
+        open_service(stack, ProbedStreams([(parse_source(video), Settings(record=True))]), ServiceSettings())
 
 
 @pytest.mark.parametrize(("max_seconds", "max_bytes", "first_time"), [(25, 1e9, 70), (1e9, 25_000, 90)])

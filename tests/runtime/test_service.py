@@ -10,6 +10,7 @@ from PIL import Image
 from streamseg.core.settings import Settings
 from streamseg.core.sources import parse_sources
 from streamseg.runtime.service import Service
+from streamseg.runtime.streams.registry import ProbedStreams
 from streamseg.storage.journal.event_log import EventLog
 from tests.support.cli import write_three_shots
 
@@ -19,8 +20,9 @@ def clip(tmp_path_factory):
     return str(write_three_shots(tmp_path_factory.mktemp("service") / "clip.mp4"))
 
 
-def create_service(locations, **settings):
-    return Service([(source, Settings(**settings)) for source in parse_sources(locations)])
+def create_service(locations, snapshots_enabled=False, **settings):
+    streams = ProbedStreams([(source, Settings(**settings)) for source in parse_sources(locations)])
+    return Service(streams, EventLog(), snapshots_enabled=snapshots_enabled)
 
 
 def test_concurrent_files_are_limited_to_the_cpu_count(clip, monkeypatch):
@@ -46,7 +48,7 @@ def test_failing_output_stops_the_run_and_other_outputs_receive_the_last_events(
 
 def test_blocked_output_is_unhealthy_and_cannot_prevent_shutdown(clip, monkeypatch, caplog):
     monkeypatch.setattr("streamseg.runtime.service.MAX_BUSY_SECONDS", 0)
-    monkeypatch.setattr("streamseg.runtime.shutdown.SHUTDOWN_TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr("streamseg.runtime.service.SHUTDOWN_TIMEOUT_SECONDS", 0.2)
     service, release_event, observed = create_service([clip]), threading.Event(), []
 
     def write_blocking(batch):
@@ -64,8 +66,7 @@ def test_blocked_output_is_unhealthy_and_cannot_prevent_shutdown(clip, monkeypat
 
 
 def test_snapshot_is_a_jpeg_of_the_named_stream(clip):
-    service = create_service([clip])
-    service.prepare(EventLog(), snapshots_enabled=True)
+    service = create_service([clip], snapshots_enabled=True)
     assert not service.has_snapshot("clip")
     assert service.run([]) == 0
     assert service.has_snapshot("clip")
@@ -75,7 +76,6 @@ def test_snapshot_is_a_jpeg_of_the_named_stream(clip):
 
 @pytest.mark.parametrize(("snapshots_enabled", "thumbnails"), [(False, True), (True, False)])
 def test_snapshot_requires_both_settings(clip, snapshots_enabled, thumbnails):
-    service = create_service([clip], thumbnails=thumbnails)
-    service.prepare(EventLog(), snapshots_enabled=snapshots_enabled)
+    service = create_service([clip], thumbnails=thumbnails, snapshots_enabled=snapshots_enabled)
     assert service.run([]) == 0
     assert (service.has_snapshot("clip"), service.get_snapshot("clip")) == (False, None)

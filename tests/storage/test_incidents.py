@@ -10,7 +10,7 @@ from streamseg.core.events import ConditionEnd, ConditionStart, FramePosition
 from streamseg.core.incidents import format_incident_id, format_snapshot_path
 from streamseg.core.state import StreamState
 from streamseg.core.tags import EventBatch
-from streamseg.runtime.streams.recovery import close_crashed_streams
+from streamseg.runtime.streams.worker import close_crashed_streams
 from streamseg.storage.incidents.queries import IncidentFilter, list_incidents
 from streamseg.storage.incidents.snapshots import read_snapshot
 from streamseg.storage.journal.backup import create_backup, restore_backup

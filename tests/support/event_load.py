@@ -83,10 +83,9 @@ def main():
         )
         outputs = [stack.enter_context(closing(EventServer(options.endpoint, event_log)))]
         generator = ShotGenerator(event_log)
-        dispatcher = Dispatcher(
-            outputs + [JsonLinesOutput(sys.stdout.buffer)] * options.json, event_log, print
-        )
-        threading.Thread(target=dispatcher.run, daemon=True).start()
+        outputs += [JsonLinesOutput(sys.stdout.buffer)] * options.json
+        dispatcher = Dispatcher(event_log, print)
+        threading.Thread(target=dispatcher.run, args=[outputs], daemon=True).start()
         start_time = time.monotonic() + options.delay
         for sent_count in range(0, options.events, options.batch):
             if (sleep_seconds := start_time + sent_count / options.rate - time.monotonic()) > 0:

@@ -8,7 +8,6 @@ from itertools import takewhile
 from streamseg.core.events import Event, FramePosition, StreamUp
 from streamseg.core.source_signals import SourceEvent
 from streamseg.core.sources import LIVE_SCHEMES
-from streamseg.core.stats import StreamStats
 from streamseg.errors import InputError, SourceError
 from streamseg.media.demux.playlist import PlaylistCursor
 from streamseg.runtime.streams.clock import StreamClock
@@ -29,7 +28,6 @@ class SourceConnection:
     def __init__(
         self,
         session: AnalysisSession,
-        stats: StreamStats,
         clock: StreamClock,
         stop_event: threading.Event,
         *,
@@ -38,14 +36,14 @@ class SourceConnection:
         on_connected: Callable[[], None],
         on_snapshot: Callable[[SnapshotEncoder], None] | None,
     ) -> None:
-        self._session, self._stats, self._clock = session, stats, clock
+        self._session, self._stats, self._clock = session, session.stats, clock
         self._stop_event, self._on_connected = stop_event, on_connected
         self._signals = SignalMonitor(session.settings, is_live=session.source.scheme in LIVE_SCHEMES)
         recorders = [session.recorder.connect(is_live=session.is_live)] if session.recorder else []
         self._reader = SourceReader(
             session.source,
             session.settings,
-            stats,
+            session.stats,
             threads=thread_count,
             cursor=cursor,
             consumers=[self._signals, *recorders],
@@ -83,7 +81,8 @@ class SourceConnection:
             self._stats.up = False
         if signal := self._reader.final_damage:
             with self._session.lock:
-                yield self._session.create_batch(self._session.ensure_pipeline().emit_signals([signal]))
+                batch = self._session.publish_batch(self._session.ensure_pipeline().emit_signals([signal]))
+            yield batch
         return failure
 
     def _analyze_batches(self, pipeline: AnalysisPipeline) -> Iterator[EventBatch]:
@@ -110,12 +109,15 @@ class SourceConnection:
                 if index == 0:  # only now: a stream whose first frame raises has not recovered
                     self._on_connected()
                 self._update_stats(pipeline, samples[-1].position)
-                if events or pipeline.has_urgent_changes:
-                    yield session.create_batch(events)
+                batch = session.publish_batch(events) if events or pipeline.has_urgent_changes else None
+            if batch is not None:
+                yield batch
         if session.settings.end is None and not self._stop_event.is_set():
             with session.lock:
-                if events := pipeline.emit_signals(self._signals.take_remaining_signals()):
-                    yield session.create_batch(events)
+                events = pipeline.emit_signals(self._signals.take_remaining_signals())
+                batch = session.publish_batch(events) if events else None
+            if batch is not None:
+                yield batch
 
     def _iter_sample_batches(self, origin: FramePosition) -> Iterator[list[FrameSample]]:
         """Pacing, and the edges of a clip, need the events of each frame before the next one."""

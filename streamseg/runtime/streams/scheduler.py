@@ -1,4 +1,4 @@
-"""Assigns stream workers to threads, and queues their batches on the dispatcher."""
+"""Assigns stream workers to threads, and records how each one ends."""
 
 import threading
 from collections import deque
@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from functools import partial
 
 from streamseg.core.events import StreamDown, StreamEnd
-from streamseg.core.state import StreamState
 from streamseg.core.text import describe_exception
 from streamseg.errors import StreamsegError
 from streamseg.runtime.dispatcher import Dispatcher
@@ -17,19 +16,10 @@ from streamseg.runtime.streams.worker import StreamWorker
 
 
 class StreamScheduler:
-    """Each real-time stream has its own thread. Files are queued, and read by at most one thread per CPU.
+    """Each real-time stream has its own thread. Files are queued, and read by at most one thread per CPU."""
 
-    `states` has the state of each stream by name, so that numbering continues across reloads and restarts.
-    """
-
-    def __init__(
-        self,
-        registry: WorkerRegistry,
-        dispatcher: Dispatcher,
-        status: RunStatus,
-        states: dict[str, StreamState],
-    ) -> None:
-        self._registry, self._dispatcher, self._status, self._states = registry, dispatcher, status, states
+    def __init__(self, registry: WorkerRegistry, dispatcher: Dispatcher, status: RunStatus) -> None:
+        self._registry, self._dispatcher, self._status = registry, dispatcher, status
         self._threads: dict[str, threading.Thread] = {}
         self._file_queue: deque[StreamWorker] = deque()
         self._file_lock = threading.Lock()  # guards `_file_queue` and `_file_thread_count`
@@ -40,7 +30,6 @@ class StreamScheduler:
     def start_workers(self, workers: Iterable[StreamWorker]) -> None:
         for worker in workers:
             name = worker.source.name
-            worker.session.state = self._states.setdefault(name, StreamState())
             if worker.is_realtime() or name in self._stream_locks:
                 target = partial(self._run_worker, worker, self._threads.get(name))
                 self._threads[name] = self._status.start_thread(name, target)
@@ -88,12 +77,11 @@ class StreamScheduler:
             self._stream_locks.setdefault(worker.source.name, threading.Lock()),
             self._dispatcher.register_heartbeat(worker.source.name, worker.create_heartbeat),
         ):
-            self._dispatch_batches(worker)
+            self._consume_batches(worker)
 
-    def _dispatch_batches(self, worker: StreamWorker) -> None:
+    def _consume_batches(self, worker: StreamWorker) -> None:
         try:
-            for batch in worker.iter_batches():
-                self._dispatcher.put(batch)
+            for batch in worker.iter_batches():  # already queued, through `SharedResources.queue_batch`
                 if batch.events and isinstance(last_event := batch.events[-1], StreamEnd | StreamDown):
                     self._dispatcher.flush()  # this stream's next pipeline loads its tags from the store
                     if last_event.reason == "finished":

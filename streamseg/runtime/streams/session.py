@@ -1,7 +1,11 @@
 """A stream's pipeline and state, and the lock that serializes frame analysis with tag edits."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import Executor
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
@@ -9,39 +13,63 @@ from streamseg.core.events import Event
 from streamseg.core.settings import Settings
 from streamseg.core.sources import Source
 from streamseg.core.state import StreamState
+from streamseg.core.stats import StreamStats
+from streamseg.errors import UsageError
+lazy from streamseg.analysis.assembly import StreamContext
+lazy from streamseg.analysis.jobs import JobRunner
 lazy from streamseg.analysis.pipeline import AnalysisPipeline
+lazy from streamseg.analysis.tagging.descriptors import load_descriptor, require_same_descriptor
 lazy from streamseg.core.tags import Codebook, EventBatch
+lazy from streamseg.runtime.recording.clip_muxer import ClipMuxer
 lazy from streamseg.runtime.recording.recorder import Recorder
-lazy from streamseg.runtime.streams.pipeline_factory import create_pipeline
+lazy from streamseg.runtime.streams.references import load_references
 lazy from streamseg.storage.state_store import StateStore
+lazy from streamseg.storage.tags.codebook import read_codebook
+
+
+class SharedResources(NamedTuple):
+    """What a service provides to all of its streams."""
+
+    store: StateStore | None = None
+    clip_muxer: ClipMuxer | None = None
+    snapshots_enabled: bool = False
+    queue_batch: Callable[[EventBatch], None] | None = None
+    """Called with each batch while the session's lock is held, and so in `seq` order."""
 
 
 class AnalysisSession:
     """Outlives each connection to the source.
 
-    Hold `lock` from a call to the pipeline until the resulting batch is queued, so that batches are queued
-    in `seq` order. Batches include tag changes if there is a `store`, or if `record_changes` is set.
+    Hold `lock` from a call to the pipeline until `publish_batch` returns, and never across a `yield`.
+    Batches include tag changes if there is a store, or if `record_changes` is set. In the latter case
+    the pipeline starts from `initial_tags`.
     """
 
     def __init__(
-        self, source: Source, settings: Settings, executor: Executor, *, record_changes: bool
+        self,
+        source: Source,
+        settings: Settings,
+        executor: Executor,
+        resources: SharedResources,
+        state: StreamState,
+        *,
+        record_changes: bool = False,
+        initial_tags: Codebook | None = None,
     ) -> None:
-        self.source, self.settings = source, settings
-        self._executor, self._record_changes = executor, record_changes
-        # Not an RLock: a generator holds it across `yield`, and may be resumed by another thread.
-        self.lock = threading.Lock()
-        self.state = StreamState()
-        self.store: StateStore | None = None
-        self.initial_tags: Codebook | None = None
-        """The learned tags to start from, with `record_changes` and no `store`."""
+        self.source, self.settings, self.state, self.store = source, settings, state, resources.store
+        self._executor, self._queue_batch = executor, resources.queue_batch
+        self._record_changes, self._initial_tags = record_changes, initial_tags
+        self.stores_snapshots = self.store is not None and settings.thumbnails
+        self.stats = StreamStats(source.name, zones=settings.zones)
         self.recorder: Recorder | None = None
+        if settings.record and resources.queue_batch:  # only a service records
+            if not resources.clip_muxer:
+                raise UsageError("--record needs a state directory for the clips: add --state DIR")
+            self.recorder = Recorder(settings, self.stats, resources.clip_muxer)
+        self.lock = threading.Lock()
         self.is_live = False
         self.pipeline: AnalysisPipeline | None = None
         self._checkpoint: StreamState | None = None  # `state` as of the pipeline's last batch
-
-    @property
-    def stores_snapshots(self) -> bool:
-        return self.store is not None and self.settings.thumbnails
 
     def validate(self) -> None:
         """Raise UsageError if the descriptor, the codebook and the stored tags are incompatible."""
@@ -53,6 +81,13 @@ class AnalysisSession:
             self.pipeline = self._create_pipeline(self.state)
             self._save_checkpoint()
         return self.pipeline
+
+    def publish_batch(self, events: list[Event]) -> EventBatch:
+        """Like `create_batch`, and also queue the batch if the stream belongs to a service."""
+        batch = self.create_batch(events)
+        if self._queue_batch:
+            self._queue_batch(batch)
+        return batch
 
     def create_batch(self, events: list[Event]) -> EventBatch:
         """Combine `events` with the pipeline's pending tag changes. The caller holds `lock`."""
@@ -77,15 +112,44 @@ class AnalysisSession:
         self._checkpoint = replace(self.state, open_conditions=self.state.open_conditions.copy())
 
     def _create_pipeline(self, state: StreamState, *, load_tags: bool = True) -> AnalysisPipeline:
-        return create_pipeline(
-            self.source,
-            self.settings,
-            self._executor,
-            is_live=self.is_live,
-            state=state,
-            store=self.store,
-            record_changes=self._record_changes,
+        source, settings, store, is_live = self.source, self.settings, self.store, self.is_live
+        descriptor = load_descriptor(settings.descriptor)
+        codebook = load_codebook_tags(Path(settings.codebook)) if settings.codebook else None
+        learned = None
+        source_name = str(Path(source.display).absolute()) if source.scheme == "file" else source.display
+        if store:
+            # A search by example then needs no plugin that only adds a text model to the built-in vectors.
+            spec = "builtin" if descriptor.name == load_descriptor("builtin").name else settings.descriptor
+            learned = store.ensure_descriptor(descriptor.name, spec)
+            require_same_descriptor(descriptor, learned)
+            if stored_model := getattr(descriptor, "text_model", None):
+                store.record_text_model(stored_model.name, settings.descriptor)
+            if load_tags:
+                if learned.descriptor != descriptor.name:  # its predecessor's, which cannot read the new tags
+                    store.set_metadata("descriptor", descriptor.name)
+                learned = store.load_tags(source.name, None if is_live else source_name)
+        elif self._record_changes:
+            learned = self._initial_tags or Codebook(descriptor=descriptor.name)
+        context = StreamContext(
+            runner=JobRunner(self._executor, not (is_live or settings.realtime)),
+            is_live=is_live,
+            source=source_name,
+            codebook=codebook,
+            learned=learned,
+            records_examples=self._record_changes and not store,
+            references=load_references(settings.references) if settings.references else None,
             stores_snapshots=self.stores_snapshots,
-            load_tags=load_tags,
-            initial_tags=self.initial_tags,
+            detector_states=store.load_detector_states(source.name) if store and is_live else {},
         )
+        return AnalysisPipeline(source.name, settings, context, state)
+
+
+def load_codebook_tags(path: Path) -> Codebook:
+    """Return the codebook without its shots."""
+    return _read_codebook_tags(path, path.stat().st_mtime_ns if path.exists() else 0)
+
+
+@lru_cache(8)
+def _read_codebook_tags(path: Path, mtime_ns: int) -> Codebook:
+    """Cached across streams. `mtime_ns` is in the cache key, so a modified file is read again."""
+    return replace(read_codebook(path), shots=[])

@@ -1,7 +1,9 @@
-"""Applies a user's tag edit to a running pipeline or to the stored tags, and creates its events."""
+"""Applies a user's edit to a running pipeline or to the stored state, and creates its events."""
 
 import time
 
+from streamseg.analysis.detectors.tampering_state import STATE_NAME, TamperingState
+from streamseg.core.changes import DetectorState
 from streamseg.core.state import StreamState
 from streamseg.core.tag_edits import (
     AcceptView,
@@ -13,7 +15,7 @@ from streamseg.core.tag_edits import (
     UnmergeTag,
 )
 from streamseg.core.tags import SHOT_TAG_PREFIX, EventBatch, TagStore
-from streamseg.runtime.streams.view_acceptance import create_acceptance_batch
+from streamseg.errors import UsageError
 from streamseg.storage.state_store import StateStore
 from streamseg.storage.tags import queries
 lazy from streamseg.analysis.pipeline import AnalysisPipeline
@@ -47,7 +49,7 @@ def create_edit_batch(
 ) -> tuple[str, EventBatch]:
     """Apply `edit` to the tags of `pipeline`, or else to a copy of those in `store`. Advances `state`."""
     if isinstance(edit, AcceptView):
-        return "", create_acceptance_batch(store, stream, pipeline)
+        return "", _create_acceptance_batch(store, stream, pipeline)
     prefix = SHOT_TAG_PREFIX if isinstance(edit, MoveShot) else edit.id[:1]
     tags = pipeline.get_tag_store(prefix) if pipeline else None
     if tags is None:
@@ -83,3 +85,13 @@ def apply_edit(tags: TagStore, edit: RenameTag | MergeTag | UnmergeTag | DeleteT
             tags.unmerge(edit.id, shots)
         case DeleteTag():
             tags.delete(edit.id)
+
+
+def _create_acceptance_batch(store: StateStore, stream: str, pipeline: AnalysisPipeline | None) -> EventBatch:
+    """Without a `pipeline`, the stream's next run ends the stored fault."""
+    if pipeline:
+        return EventBatch(stream, pipeline.accept_view(), pipeline.take_changes())
+    if not (data := store.load_detector_states(stream).get(STATE_NAME)):
+        raise UsageError(f"there is no live camera {stream[:80]!r} with a stored reference view")
+    state = TamperingState(fault=TamperingState.decode(data).fault, is_accepted=True)
+    return EventBatch(stream, [], [DetectorState(STATE_NAME, state.encode())])

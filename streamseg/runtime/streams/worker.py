@@ -4,15 +4,14 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import Executor
 
 from streamseg.core.events import EndReason, FramePosition, StreamDown, StreamEnd
 from streamseg.core.settings import Settings
 from streamseg.core.source_signals import SourceEvent
 from streamseg.core.sources import Source
-from streamseg.core.state import Heartbeat
-from streamseg.core.stats import StreamStats
+from streamseg.core.state import Heartbeat, StreamState
 from streamseg.core.text import describe_exception
 from streamseg.core.timeline import START_POSITION
 from streamseg.errors import AnalysisError, SourceError, UsageError
@@ -20,10 +19,9 @@ from streamseg.media.demux.playlist import PlaylistCursor
 from streamseg.runtime.backoff import Backoff
 from streamseg.runtime.streams.clock import StreamClock
 from streamseg.runtime.streams.connection import SnapshotEncoder, SourceConnection
-from streamseg.runtime.streams.liveness import LivenessProbe
-from streamseg.runtime.streams.session import AnalysisSession
-from streamseg.runtime.streams.validation import validate_position_range
-lazy from streamseg.core.tags import EventBatch
+from streamseg.runtime.streams.liveness import LivenessProbe, validate_position_range
+from streamseg.runtime.streams.session import AnalysisSession, SharedResources
+lazy from streamseg.core.tags import Codebook, EventBatch
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +30,7 @@ _MIN_STABLE_SECONDS = 10.0  # a connection that lasts this long before a stage r
 
 
 class StreamWorker:
-    """`threads` is the number of decoder threads. With `record_changes`, batches include tag changes."""
+    """`threads` is the number of decoder threads. `AnalysisSession` describes the other options."""
 
     def __init__(
         self,
@@ -41,14 +39,26 @@ class StreamWorker:
         executor: Executor,
         *,
         threads: int = 1,
+        resources: SharedResources | None = None,
+        state: StreamState | None = None,
+        liveness_probe: LivenessProbe | None = None,
         record_changes: bool = False,
+        initial_tags: Codebook | None = None,
     ) -> None:
-        self.source, self.settings = source, settings
-        self.stats = StreamStats(source.name, zones=settings.zones)
-        self.session = AnalysisSession(source, settings, executor, record_changes=record_changes)
-        self.snapshots_enabled = False
+        resources = resources or SharedResources()
+        self.session = AnalysisSession(
+            source,
+            settings,
+            executor,
+            resources,
+            state or StreamState(),
+            record_changes=record_changes,
+            initial_tags=initial_tags,
+        )
+        self.source, self.settings, self.stats = source, settings, self.session.stats
+        self._snapshots_enabled = resources.snapshots_enabled and settings.thumbnails
         self.snapshot_encoder: SnapshotEncoder | None = None
-        """Encodes a recent frame as a JPEG. Set only if `snapshots_enabled`."""
+        """Encodes a recent frame as a JPEG. Set only if snapshots are enabled."""
         self._thread_count = threads
         self._stop_event = threading.Event()
         self._clock = StreamClock()
@@ -56,7 +66,7 @@ class StreamWorker:
         self._is_down = self._has_connected = False
         self._start_position = START_POSITION  # where this run began, with its wall-clock time
         self._playlist_cursor = PlaylistCursor()
-        self._liveness_probe = LivenessProbe(source, settings, self._stop_event)
+        self._liveness_probe = liveness_probe or LivenessProbe(source, settings)
 
     def stop(self) -> None:
         """Make `iter_batches` close the open shot and return. Thread-safe."""
@@ -64,9 +74,9 @@ class StreamWorker:
         if connection := self._connection:
             connection.close()
 
-    def is_live(self, deadline: float = math.inf) -> bool:
-        """Whether the source is live. Waits for an HTTP source's probe until the monotonic `deadline`."""
-        return self._liveness_probe.wait_for_result(deadline)
+    def is_live(self) -> bool:
+        """Whether the source is live. Waits for an HTTP source's probe, or until `stop`."""
+        return self._liveness_probe.wait_for_result(self._stop_event.is_set)
 
     def is_probably_live(self) -> bool:
         """Like `is_live`, without blocking."""
@@ -95,11 +105,11 @@ class StreamWorker:
             else:
                 failure = yield from self._connect().iter_batches()
             if self._clock.is_started or not failure:
-                yield from self._emit_stream_end(failure)
+                yield self._emit_stream_end(failure)
             if failure:
                 raise SourceError(f"{self.source.display}: {failure}")
         except AnalysisError as error:
-            yield from self._emit_analysis_failure(str(error))
+            yield self._emit_analysis_failure(str(error))
             raise AnalysisError(f"{self.source.display}: {error}") from None
         finally:
             with self.session.lock:
@@ -109,13 +119,12 @@ class StreamWorker:
     def _connect(self) -> SourceConnection:
         self._connection = SourceConnection(
             self.session,
-            self.stats,
             self._clock,
             self._stop_event,
             thread_count=self._thread_count,
             cursor=self._playlist_cursor,
             on_connected=self._mark_up,
-            on_snapshot=self._set_snapshot_encoder if self.snapshots_enabled else None,
+            on_snapshot=self._set_snapshot_encoder if self._snapshots_enabled else None,
         )
         return self._connection
 
@@ -131,7 +140,7 @@ class StreamWorker:
                     return failure
                 reason = failure or "closed by the source"
                 if not self._is_down:
-                    yield from self._emit_stream_down(reason)
+                    yield self._emit_stream_down(reason)
                     backoff.reset()
             except UsageError:
                 raise
@@ -139,7 +148,8 @@ class StreamWorker:
                 if not self.session.store:
                     raise  # a new pipeline could not load the tags, and would reuse their ids
                 reason = str(error) if isinstance(error, AnalysisError) else describe_exception(error)
-                yield from self._recover_from_exception(reason)
+                if (batch := self._recover_from_exception(reason)) is not None:
+                    yield batch
                 if time.monotonic() - attempt_time > _MIN_STABLE_SECONDS:
                     backoff.reset()
             self._mark_down(reason)
@@ -148,44 +158,43 @@ class StreamWorker:
             self.stats.reconnections += 1
         return None
 
-    def _emit_stream_down(self, reason: str) -> Iterator[EventBatch]:
+    def _emit_stream_down(self, reason: str) -> EventBatch:
         with self.session.lock:
             pipeline = self.session.ensure_pipeline()
             events = pipeline.interrupt()
             position = self._begin_outage(pipeline.end)
             fields = {"reason": reason, "downtime": self._clock.take_downtime()}
             events += pipeline.emit_signals([SourceEvent(StreamDown, position, fields)])
-            yield self.session.create_batch(events)
+            return self.session.publish_batch(events)
 
-    def _emit_stream_end(self, failure: str | None) -> Iterator[EventBatch]:
+    def _emit_stream_end(self, failure: str | None) -> EventBatch:
         reason: EndReason = "failed" if failure else "stopped" if self._stop_event.is_set() else "finished"
         with self.session.lock:
             pipeline = self.session.ensure_pipeline()
             events = pipeline.flush()
             position, fields = self._get_end_position(pipeline.end), {"reason": reason, "detail": failure}
             events += pipeline.emit_signals([SourceEvent(StreamEnd, position, fields)])
-            yield self.session.create_batch(events)
+            return self.session.publish_batch(events)
 
-    def _emit_analysis_failure(self, detail: str) -> Iterator[EventBatch]:
+    def _emit_analysis_failure(self, detail: str) -> EventBatch:
         name, state = self.source.name, self.session.state
         with self.session.lock:
             self._discard_failed_pipeline()
             events = state.close_interrupted(name)
             events.append(state.create_event(name, StreamEnd, state.end, reason="failed", detail=detail))
-            yield self.session.create_batch(events)
+            return self.session.publish_batch(events)
 
-    def _recover_from_exception(self, reason: str) -> Iterator[EventBatch]:
+    def _recover_from_exception(self, reason: str) -> EventBatch | None:
         """Discard the pipeline that raised, and derive the closing events from the stream's state."""
         name, state = self.source.name, self.session.state
         with self.session.lock:
             self._discard_failed_pipeline()
-            if not self._is_down:
-                events = state.close_interrupted(name)
-                position, downtime = self._begin_outage(state.end), self._clock.take_downtime()
-                events.append(
-                    state.create_event(name, StreamDown, position, reason=reason, downtime=downtime)
-                )
-                yield self.session.create_batch(events)
+            if self._is_down:
+                return None
+            events = state.close_interrupted(name)
+            position, downtime = self._begin_outage(state.end), self._clock.take_downtime()
+            events.append(state.create_event(name, StreamDown, position, reason=reason, downtime=downtime))
+            return self.session.publish_batch(events)
 
     def _discard_failed_pipeline(self) -> None:
         """Keep only its position, so that open conditions end at its last frame, not at its last event."""
@@ -227,3 +236,23 @@ class StreamWorker:
         now = time.time()
         video_time = end.time + now - end.utc if end.utc else self._clock.get_video_time()
         return FramePosition(end.frame, round(max(end.time, video_time), 6), now)
+
+
+def close_crashed_streams(states: Mapping[str, StreamState]) -> Iterator[EventBatch]:
+    """Yield the closing events of each stream whose last stored event is not `stream.end`."""
+    for stream, state in states.items():
+        if not state.has_ended:
+            events = state.close_interrupted(stream)
+            state.end = _get_crash_position(state)  # the next run measures its downtime from here
+            events.append(
+                state.create_event(stream, StreamEnd, state.end, reason="failed", detail="the process died")
+            )
+            yield EventBatch(stream, events)
+
+
+def _get_crash_position(state: StreamState) -> FramePosition:
+    """A live stream's time advances until its last heartbeat, also while no frame arrives."""
+    end, utc = state.end, state.heartbeat_utc
+    if utc and end.utc and utc > end.utc:
+        return FramePosition(end.frame, round(end.time + utc - end.utc, 6), utc)
+    return end
