@@ -1,11 +1,11 @@
 import json
 import signal
 import threading
-import time
 from datetime import datetime
 
 from tests.support.cli import TIMEOUT_SECONDS, start_streamseg, write_three_shots
 from tests.support.servers import HOST, MediaServer, find_free_port
+from tests.support.waiting import wait_until
 
 
 def start_line_reader(pipe, parse):
@@ -34,11 +34,12 @@ def test_sighup_changes_only_the_streams_that_differ(tmp_path):
     def list_stream_events(name):
         return [e["type"] for e in events if e["stream"] == name and e["type"].startswith("stream.")]
 
-    def wait_until(condition):
-        deadline = time.monotonic() + TIMEOUT_SECONDS
-        while not condition():
-            assert process.poll() is None and time.monotonic() < deadline, log
-            time.sleep(0.05)
+    def wait_for_service(condition):
+        try:
+            wait_until(condition, TIMEOUT_SECONDS, process)
+        except AssertionError as error:
+            error.add_note(str(log))
+            raise
 
     with MediaServer() as server:
         url = server.publish("cam", write_three_shots(tmp_path / "clip.mp4"))
@@ -49,21 +50,21 @@ def test_sighup_changes_only_the_streams_that_differ(tmp_path):
                 start_line_reader(process.stderr, str),
             )
             try:
-                wait_until(lambda: all(map(list_stream_events, ("kept", "changed", "removed"))))
+                wait_for_service(lambda: all(map(list_stream_events, ("kept", "changed", "removed"))))
 
                 write_config(kept="windw = 5")
                 process.send_signal(signal.SIGHUP)
-                wait_until(lambda: any("did you mean window?" in line for line in log))
+                wait_for_service(lambda: any("did you mean window?" in line for line in log))
                 assert list_stream_events("changed") == list_stream_events("removed") == ["stream.up"]
 
                 write_config(state="elsewhere", kept="", changed="window = 5", added="")
                 process.send_signal(signal.SIGHUP)
-                wait_until(
+                wait_for_service(
                     lambda: (
                         list_stream_events("added") and list_stream_events("changed").count("stream.up") == 2
                     )
                 )
-                wait_until(lambda: list_stream_events("removed") == ["stream.up", "stream.end"])
+                wait_for_service(lambda: list_stream_events("removed") == ["stream.up", "stream.end"])
                 assert list_stream_events("kept") == ["stream.up"]
 
                 process.terminate()

@@ -22,6 +22,7 @@ from tests.support.transport_stream import (
     create_time_signal,
     insert_cues,
 )
+from tests.support.waiting import wait_until
 
 SECONDS, FPS, TICKS_PER_FRAME = 20, 25, 3600
 FILTER_GRAPH = (
@@ -110,10 +111,7 @@ def find_free_udp_port():
 
 
 def wait_until_bound(port):
-    deadline = time.monotonic() + 60
-    while f"0100007F:{port:04X} " not in Path("/proc/net/udp").read_text():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+    wait_until(lambda: f"0100007F:{port:04X} " in Path("/proc/net/udp").read_text(), 60)
 
 
 def test_receivers_that_join_at_different_times_agree_on_pts(multiplex):

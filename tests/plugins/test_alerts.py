@@ -27,6 +27,7 @@ from tests.support.cli import read_until, run_streamseg, start_streamseg
 from tests.support.event_builder import make_event
 from tests.support.servers import HOST, find_free_port
 from tests.support.video import generate_shots, write_video
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -53,13 +54,6 @@ def receiver():
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield server
         server.shutdown()
-
-
-def wait_until(predicate):
-    deadline = time.monotonic() + 30
-    while not predicate():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def wait_for_state(port, subtopic, expected):

@@ -20,14 +20,8 @@ from streamseg.storage.journal.event_log import EventLog
 from streamseg.storage.state_store import StateStore
 from tests.support.broker import read_retained, start_mosquitto
 from tests.support.event_builder import make_event
+from tests.support.waiting import wait_until
 from tests.support.webhook_receiver import start_receiver
-
-
-def wait_until(predicate):
-    deadline = time.monotonic() + 30
-    while not predicate():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture

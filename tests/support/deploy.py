@@ -4,7 +4,6 @@ import contextlib
 import re
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import httpx
@@ -45,15 +44,6 @@ def start_process(command, log, stop=subprocess.Popen.kill, **options):
             raise
         finally:
             stop(process)
-
-
-def wait_until(predicate, timeout_seconds=45):
-    """Return the first truthy result of `predicate`."""
-    deadline = time.monotonic() + timeout_seconds
-    while not (result := predicate()):
-        assert time.monotonic() < deadline, f"timed out after {timeout_seconds} s"
-        time.sleep(0.1)
-    return result
 
 
 def get_http_status(port, path, **options):

@@ -1,6 +1,6 @@
 """Assertions on a page's layout."""
 
-from tests.support.deploy import wait_until
+from tests.support.waiting import wait_until
 
 _HAS_ASPECT_RATIO = """([selector, expected]) => {
     const box = document.querySelector(selector)?.getBoundingClientRect();

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import time
 from pathlib import Path
 from typing import NamedTuple
 from urllib.request import ProxyHandler, build_opener
@@ -12,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.cli import COMMAND, TIMEOUT_SECONDS
 from tests.support.servers import HOST, find_free_port
+from tests.support.waiting import wait_until
 
 
 class ProcessUsage(NamedTuple):
@@ -101,12 +101,13 @@ class ServiceProcess:
 
     def wait_until(self, condition):
         # Before the first event, the kernels may have to be compiled.
-        deadline = time.monotonic() + (30 if self.get_events() else TIMEOUT_SECONDS)
-        while not condition():
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                states = {name: self.get_states(name) for name in {e["stream"] for e in self.get_events()}}
-                raise AssertionError(f"timed out or exited: {states}\n{self.read_log()}")
-            time.sleep(0.05)
+        timeout_seconds = 30 if self.get_events() else TIMEOUT_SECONDS
+        try:
+            wait_until(condition, timeout_seconds, self.process)
+        except AssertionError as error:
+            states = {name: self.get_states(name) for name in {e["stream"] for e in self.get_events()}}
+            error.add_note(f"{states}\n{self.read_log()}")
+            raise
 
     def wait_for(self, event_type, streams, count=1):
         """Until each of `streams` has had `count` events of this type."""

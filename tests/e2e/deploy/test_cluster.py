@@ -7,9 +7,10 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
-from tests.support.deploy import DEPLOY, TOKEN, render_kustomization, run_program, start_process, wait_until
+from tests.support.deploy import DEPLOY, TOKEN, render_kustomization, run_program, start_process
 from tests.support.programs import require_program
 from tests.support.servers import HOST, find_free_port
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture

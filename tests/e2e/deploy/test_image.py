@@ -11,10 +11,11 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from tests.support.deploy import CHECKOUT, DEPLOY, get_http_status, replace_strings, start_process, wait_until
+from tests.support.deploy import CHECKOUT, DEPLOY, get_http_status, replace_strings, start_process
 from tests.support.mock_camera import MockCamera, write_camera_clip
 from tests.support.programs import require_program
 from tests.support.servers import HOST, find_free_port
+from tests.support.waiting import wait_until
 
 DIRECTORIES = ("/opt/streamseg", "/usr/src/streamseg", "/var/lib/streamseg", "/etc/streamseg", "/tmp/kernels")
 

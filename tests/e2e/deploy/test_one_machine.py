@@ -19,11 +19,11 @@ from tests.support.deploy import (
     replace_strings,
     run_program,
     start_process,
-    wait_until,
 )
 from tests.support.mock_camera import MockCamera, write_camera_clip
 from tests.support.programs import require_program
 from tests.support.servers import HOST, find_free_port
+from tests.support.waiting import wait_until
 
 COMPOSE, MONITORING = DEPLOY / "compose", DEPLOY / "monitoring"
 UNIT = DEPLOY / "systemd/streamseg.service"

@@ -18,10 +18,10 @@ from tests.support.deploy import (
     render_kustomization,
     replace_strings,
     start_process,
-    wait_until,
 )
 from tests.support.mock_camera import MockCamera, write_camera_clip
 from tests.support.servers import HOST, USER, find_free_port
+from tests.support.waiting import wait_until
 
 
 class Worker:
