@@ -8,13 +8,14 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Iterable
 from importlib import import_module
 from typing import NoReturn
+lazy from glob import glob
 
 import click
 
 from streamseg.cli import logs
-from streamseg.cli.wildcards import expand_wildcards
 from streamseg.core.redaction import redact_secrets
 from streamseg.core.text import describe_exception
 from streamseg.errors import StreamsegError
@@ -98,3 +99,17 @@ def _run_command(arguments: list[str]) -> int:
         log.error("%s", describe_exception(error))
         return 1
     return 0
+
+
+def expand_wildcards(arguments: Iterable[str]) -> list[str]:
+    """Replace each argument that has `*` or `?` with the matching paths, sorted. Without a match it stays.
+
+    click's own expansion is not used: it substitutes `%NAME%` and `$NAME`, which corrupts URLs.
+    """
+    expanded = []
+    for argument in arguments:
+        is_pattern = ("*" in argument or "?" in argument) and "://" not in argument
+        # On Windows a bracket is an ordinary character of a file name.
+        paths = sorted(glob(argument.replace("[", "[[]"))) if is_pattern else []  # noqa: PTH207 - may be absolute
+        expanded += paths or [argument]
+    return expanded

@@ -18,8 +18,7 @@ lazy from streamseg.core.events import StreamDown, StreamUp
 lazy from streamseg.core.settings import Settings
 lazy from streamseg.core.sources import Source
 lazy from streamseg.media.timeouts import MAX_KEYFRAME_WAIT_SECONDS
-lazy from streamseg.runtime.outputs import validate_output_settings
-lazy from streamseg.runtime.sinks.label_rules import validate_label_rules
+lazy from streamseg.runtime.outputs import validate_label_rules, validate_output_settings
 lazy from streamseg.runtime.streams.worker import StreamWorker
 
 MAX_CONCURRENT_PROBES = 64

@@ -18,9 +18,8 @@ lazy from streamseg.config.shards import parse_shard
 lazy from streamseg.config.sinks import SinkSettings
 lazy from streamseg.outputs.console import ConsoleOutput
 lazy from streamseg.outputs.json_lines import JsonLinesOutput
-lazy from streamseg.runtime.outputs import open_service, validate_output_settings
+lazy from streamseg.runtime.outputs import open_service, validate_label_rules, validate_output_settings
 lazy from streamseg.runtime.queued_output import QueuedOutput
-lazy from streamseg.runtime.sinks.label_rules import validate_label_rules
 lazy from streamseg.runtime.streams.registry import ProbedStreams, StreamConfigs
 lazy from streamseg.storage.journal.database import get_default_state_directory
 lazy from streamseg.workflows.export import Exporter

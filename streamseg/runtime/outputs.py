@@ -1,4 +1,4 @@
-"""Opens what `ServiceSettings` specifies: the state store, event log, service, listeners and sink workers."""
+"""Validates and opens what the configuration specifies: the store, service, listeners and sink workers."""
 
 import logging
 import re
@@ -6,7 +6,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from streamseg.config.loading import Configuration
+from streamseg.config.profiles import get_profile
+from streamseg.config.rules import iter_mismatches
 from streamseg.config.service import ServiceSettings
+from streamseg.config.validation import prefix_errors, redact_key
 from streamseg.core.addresses import parse_address
 from streamseg.errors import UsageError
 from streamseg.outputs.output import Output
@@ -14,9 +18,9 @@ from streamseg.runtime.service import Service
 from streamseg.runtime.streams.registry import ProbedStreams
 from streamseg.storage.journal.entries import RetentionPolicy
 from streamseg.storage.journal.event_log import MAX_MEMORY_EVENTS, EventLog
+lazy from streamseg.analysis.labelling.models import load_text_model, select_prompts
 lazy from streamseg.config.files import read_text_file
 lazy from streamseg.config.sinks import SinkSettings
-lazy from streamseg.config.validation import prefix_errors
 lazy from streamseg.outputs.metrics import Metrics
 lazy from streamseg.runtime.recording.clip_muxer import ClipMuxer
 lazy from streamseg.runtime.sinks.worker import create_sink
@@ -109,3 +113,32 @@ def build_access_policy(settings: ServiceSettings) -> AccessPolicy | None:
     is_exposed = settings.http is not None and not parse_address(settings.http).is_loopback
     allowed_hosts = settings.http_hosts.lower().replace(",", " ").split()
     return AccessPolicy(is_exposed, token, settings.open_metrics, allowed_hosts)
+
+
+def validate_label_rules(configuration: Configuration) -> None:
+    """Raise UsageError if a sink would never get some camera's `activity`, or names an unknown label."""
+    for sink in configuration.sinks:
+        if sink.rules.labels is None:
+            continue
+        stream_labels: dict[str, set[str]] = {}
+        for source, settings in configuration.streams:
+            is_selected = sink.streams is None or source.name in sink.streams
+            if not (is_selected and get_profile(settings.profile).is_fixed_view):
+                continue
+            model = load_text_model(settings)
+            if not (prompts := model and select_prompts(model, settings)):
+                raise UsageError(
+                    f"sinks.{sink.name}: labels: the stream {source.name} has no labels; "
+                    'set descriptor = "siglip2" for it, or leave it out of the sink\'s streams'
+                )
+            stream_labels[source.name] = set(prompts)
+        known = set[str]().union(*stream_labels.values())
+        if known and (unknown := sorted(sink.rules.labels - known)):
+            raise UsageError(
+                f"sinks.{sink.name}: labels: no stream has {redact_key(unknown[0])!r}; "
+                f"the labels are {', '.join(sorted(known))}"
+            )
+        if not stream_labels:
+            log.warning("sinks.%s: labels: none of its streams reports activity", sink.name)
+        for warning in iter_mismatches("labels", sink.rules.labels, stream_labels):
+            log.warning("sinks.%s: %s", sink.name, warning)

@@ -1,6 +1,6 @@
 import pytest
 
-from streamseg.cli.wildcards import expand_wildcards
+from streamseg.cli import expand_wildcards
 
 
 @pytest.mark.parametrize(

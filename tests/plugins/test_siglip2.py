@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 from streamseg_plugins import siglip2_cache
-from streamseg_plugins.siglip2 import Siglip2
-from streamseg_plugins.siglip2_labels import PromptClassifier
+from streamseg_plugins.siglip2 import PromptClassifier, Siglip2
 
 from streamseg import BuiltinDescriptor, Descriptor, TextModel, UsageError
 from streamseg.core.plugins import load_plugin

@@ -8,7 +8,7 @@ import pytest
 from streamseg import UsageError
 from streamseg.config import load_configuration
 from streamseg.config.sinks import parse_sinks
-from streamseg.runtime.sinks.label_rules import validate_label_rules
+from streamseg.runtime.outputs import validate_label_rules
 from streamseg.runtime.sinks.rule_filter import RuleFilter
 from streamseg.storage import arming as arming_module
 from streamseg.storage.incidents.arming import Arming
