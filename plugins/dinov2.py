@@ -20,14 +20,15 @@ if TYPE_CHECKING:
 
 MODEL = "facebook/dinov2-small"
 # The statistics of ImageNet, with which the model was trained.
-_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_CHANNEL_MEANS = (0.485, 0.456, 0.406)
+_CHANNEL_STANDARD_DEVIATIONS = (0.229, 0.224, 0.225)
 _BUILTIN_WEIGHT = 0.7  # gives both parts the same norm
 
 
 class Dinov2:
     """The model's pooled output at unit length, then the built-in vector, which adds framing and colour.
 
-    The model is from the Hugging Face hub or `folder`.
+    The model is from the Hugging Face hub or `directory`.
     """
 
     size = (168, 98)
@@ -35,8 +36,8 @@ class Dinov2:
     interval = 0.5
     slow = True
 
-    def __init__(self, folder: str | None = None) -> None:
-        self._model = _load_model(validate_model_directory(folder, MODEL) if folder else None)
+    def __init__(self, directory: str | None = None) -> None:
+        self._model = _load_model(validate_model_directory(directory, MODEL) if directory else None)
         # The name includes a hash of the weights, so stored tags are reused only with the same weights.
         digest = hashlib.sha256()
         for weights in self._model.parameters():
@@ -52,7 +53,9 @@ class Dinov2:
 
         torch.set_num_threads(1)  # OpenMP keeps this setting for each thread
         with torch.inference_mode():
-            pixels = (torch.from_numpy(image.copy()) / 255 - torch.tensor(_MEAN)) / torch.tensor(_STD)
+            pixels = (torch.from_numpy(image.copy()) / 255 - torch.tensor(_CHANNEL_MEANS)) / torch.tensor(
+                _CHANNEL_STANDARD_DEVIATIONS
+            )
             pooled = self._model(pixels.permute(2, 0, 1)[None]).pooler_output[0]
             vector = torch.nn.functional.normalize(pooled, dim=0).numpy()
         thumbnail = np.asarray(Image.fromarray(image).resize(self._builtin.size, Image.Resampling.BOX))

@@ -21,7 +21,8 @@ log = logging.getLogger("streamseg.mqtt")
 TIMEOUT_SECONDS = 5.0
 _RETAINED_IDLE_SECONDS = 0.3  # MQTT does not mark the last retained message of a subscription
 _UNSUPPORTED_PROTOCOL_VERSION = 132
-_MQTT_5, _MQTT_311 = MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311
+_MQTT_5 = MQTTProtocolVersion.MQTTv5
+_MQTT_311 = MQTTProtocolVersion.MQTTv311
 
 
 def _call_handler(handler: Callable[[MQTTMessage], None], _: Client, __: Any, message: MQTTMessage) -> None:
@@ -115,7 +116,7 @@ class BrokerConnection:
         self._client = self._create_client(_MQTT_311 if self._client.protocol == _MQTT_5 else _MQTT_5)
 
     def _handle_puback(self, client: Client, data: Any, message_id: int, reason: ReasonCode, _: Any) -> None:
-        self._window.acknowledge(message_id, reason)
+        self._window.record_acknowledgement(message_id, reason)
 
     def _handle_connack(
         self, client: Client, data: Any, flags: Any, reason: ReasonCode, properties: Any

@@ -47,7 +47,7 @@ class SendWindow:
         self._tasks.put(partial(self._backlog.append, message))
         return message.acknowledgement
 
-    def acknowledge(self, message_id: int, reason: ReasonCode) -> None:
+    def record_acknowledgement(self, message_id: int, reason: ReasonCode) -> None:
         self._tasks.put(partial(self._complete_message, message_id, reason))
 
     def resume(self, client: Client, receive_maximum: int | None) -> None:

@@ -13,7 +13,7 @@ lazy from tokenizers import Tokenizer
 from .model_loading import read_pretrained
 lazy from .siglip2_int8 import quantize_linear_layers
 
-IMAGE_SIZE = 192  # the model's own 224 takes a third more CPU time
+IMAGE_SIDE_PIXELS = 192  # the model's own 224 takes a third more CPU time
 
 
 class ImageEncoder:
@@ -32,7 +32,9 @@ class ImageEncoder:
         self._model.to(self._device)
 
     def encode_image(self, image: NDArray[np.uint8]) -> NDArray[np.float32]:
-        resized = np.array(Image.fromarray(image).resize((IMAGE_SIZE, IMAGE_SIZE), Image.Resampling.BILINEAR))
+        resized = np.array(
+            Image.fromarray(image).resize((IMAGE_SIDE_PIXELS, IMAGE_SIDE_PIXELS), Image.Resampling.BILINEAR)
+        )
         torch.set_num_threads(1)  # OpenMP keeps this setting for each thread
         with torch.inference_mode():
             pixels = torch.from_numpy(resized).to(self._device).permute(2, 0, 1)[None] / 127.5 - 1

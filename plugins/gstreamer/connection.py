@@ -14,7 +14,8 @@ from typing import Any
 from .protocol import SLOT_BYTES, SLOT_COUNT, FrameMessage
 
 # Frames are sent in batches, because waking the worker for each frame costs much more CPU time.
-_MAX_BATCH_FRAMES, _MAX_BATCH_SECONDS = SLOT_COUNT // 2, 0.1
+_MAX_BATCH_FRAMES = SLOT_COUNT // 2
+_MAX_BATCH_SECONDS = 0.1
 _POLL_INTERVAL_SECONDS = 0.05
 _CLOSE_TIMEOUT_SECONDS = 15  # its publisher may wait 10 s for subscribers
 _WORKER_MODULE = "streamseg_plugins.gstreamer.worker"

@@ -10,12 +10,12 @@ gi.require_versions({"Gst": "1.0", "GstBase": "1.0", "GstVideo": "1.0"})
 from gi.repository import GLib, GObject, Gst, GstBase, GstVideo  # noqa: E402
 
 from .connection import WorkerConnection  # noqa: E402
-from .protocol import MAX_WIDTH, SLOT_BYTES, FrameLayout, FrameMessage  # noqa: E402
+from .protocol import MAX_WIDTH_PIXELS, SLOT_BYTES, FrameLayout, FrameMessage  # noqa: E402
 from .rows import FORMATS, RowCopier  # noqa: E402
 
 Gst.init_python()
 
-_CAPS = Gst.Caps(f"video/x-raw, format={{{', '.join(FORMATS)}}}, width=[1, {MAX_WIDTH}]")
+_CAPS = Gst.Caps(f"video/x-raw, format={{{', '.join(FORMATS)}}}, width=[1, {MAX_WIDTH_PIXELS}]")
 _STRING_PROPERTIES = {
     "stream": "The stream's name in the events (default: stream)",
     "profile": "broadcast for edited video (the default), or camera",

@@ -8,10 +8,11 @@ Its responses are [kind, value]: "ready", "event", "drained" (after a `null`) an
 
 from typing import NamedTuple
 
-MAX_WIDTH, MAX_ROW_COUNT = 8192, 360
+MAX_WIDTH_PIXELS = 8192
+MAX_ROW_COUNT = 360
 SLOT_COUNT = 32
 # Three components of two bytes. Only the pages that are written use memory.
-SLOT_BYTES = MAX_WIDTH * MAX_ROW_COUNT * 6
+SLOT_BYTES = MAX_WIDTH_PIXELS * MAX_ROW_COUNT * 6
 
 
 class ComponentLayout(NamedTuple):

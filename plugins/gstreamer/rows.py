@@ -24,7 +24,8 @@ _GSTREAMER_FORMATS = {
 FORMATS = {name: format for format, names in _GSTREAMER_FORMATS.items() for name in names.split()}
 
 # Downscaling reads five rows for each of the thumbnail's 72, or three if the frame is at least this tall.
-_MIN_TALL_FRAME_HEIGHT, _TALL_FRAME_ROW_COUNT = 864, 216
+_MIN_TALL_FRAME_HEIGHT_PIXELS = 864
+_TALL_FRAME_ROW_COUNT = 216
 
 
 class RowCopier:
@@ -35,7 +36,7 @@ class RowCopier:
         format_info, format = info.finfo, FORMATS[info.finfo.name]
         row_count = (
             _TALL_FRAME_ROW_COUNT
-            if info.height >= _MIN_TALL_FRAME_HEIGHT
+            if info.height >= _MIN_TALL_FRAME_HEIGHT_PIXELS
             else min(info.height, MAX_ROW_COUNT)
         )
         row_slices: list[slice] = []

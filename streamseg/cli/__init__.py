@@ -28,7 +28,8 @@ COMMANDS = [
 ]
 
 # The imports allocate about 150,000 container objects and little garbage, so the first collection is later.
-_STARTUP_GC_THRESHOLD, _GC_THRESHOLD = 250_000, 50_000
+_STARTUP_GC_THRESHOLD_OBJECTS = 250_000
+_GC_THRESHOLD_OBJECTS = 50_000
 
 log = logging.getLogger("streamseg")
 
@@ -54,7 +55,7 @@ def main() -> NoReturn:
         reload_signal.install_handler()
     # Streams and decoders already use every core; BLAS threads would only busy-wait.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(_STARTUP_GC_THRESHOLD)
+    gc.set_threshold(_STARTUP_GC_THRESHOLD_OBJECTS)
     gc.callbacks.append(_lower_gc_threshold)
     sys.setswitchinterval(0.001)  # a decoder needs the GIL between frames, also during that import
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -70,7 +71,7 @@ def main() -> NoReturn:
 
 
 def _lower_gc_threshold(phase: str, info: dict[str, int]) -> None:
-    gc.set_threshold(_GC_THRESHOLD)
+    gc.set_threshold(_GC_THRESHOLD_OBJECTS)
 
 
 def _run_command(arguments: list[str]) -> int:

@@ -30,7 +30,7 @@ lazy from streamseg.transport.subscription import subscribe
 
 HOST = "127.0.0.1"
 FPS = 25
-FRAME_SIZE = (480, 270)
+FRAME_SIZE_PIXELS = (480, 270)
 SHOT_SETUPS = "ABABCDCDABA"
 SHOT_FRAME_COUNTS = (63, 51, 72, 54, 66, 68, 57, 79, 61, 58, 70)
 SCENE_BY_SETUP = {"A": "studio", "B": "studio", "C": "street", "D": "street"}
@@ -58,7 +58,7 @@ def demo() -> None:
         seconds = sum(SHOT_FRAME_COUNTS) / FPS
         console.print(f"Encoding {seconds:.0f} s of H.264: {len(TRUE_SHOTS)} shots of recurring scenes.")
         setup_indices = [ord(setup) - ord("A") for setup in SHOT_SETUPS]
-        frames = synthetic.generate_program(SHOT_FRAME_COUNTS, setup_indices, size=FRAME_SIZE, fps=FPS)
+        frames = synthetic.generate_program(SHOT_FRAME_COUNTS, setup_indices, size=FRAME_SIZE_PIXELS, fps=FPS)
         synthetic.encode_video(video_path, frames, FPS)
         events, metrics = _run_service(video_path, console)
     results = score_run(TRUE_SHOTS, TRUE_SCENES, events, metrics)

@@ -40,7 +40,8 @@ lazy from streamseg.web.tags import TagApi
 log = logging.getLogger(__name__)
 
 _MAX_MEMORY_STORE_MEGABYTES = 200
-_MIN_TOKEN_LENGTH, _MAX_TOKEN_LENGTH = 16, 1000
+_MIN_TOKEN_CHARACTERS = 16
+_MAX_TOKEN_CHARACTERS = 1000
 
 
 def open_service(
@@ -108,8 +109,10 @@ def build_access_policy(settings: ServiceSettings) -> AccessPolicy | None:
         # The error omits the option's value, which may be the token itself.
         with prefix_errors("--token names a file"):
             token = read_text_file(Path(settings.token)).strip()
-            if not re.fullmatch(f"[!-~]{{{_MIN_TOKEN_LENGTH},{_MAX_TOKEN_LENGTH}}}", token):
-                raise UsageError(f"it must contain one word of at least {_MIN_TOKEN_LENGTH} ASCII characters")
+            if not re.fullmatch(f"[!-~]{{{_MIN_TOKEN_CHARACTERS},{_MAX_TOKEN_CHARACTERS}}}", token):
+                raise UsageError(
+                    f"it must contain one word of at least {_MIN_TOKEN_CHARACTERS} ASCII characters"
+                )
     is_exposed = settings.http is not None and not parse_address(settings.http).is_loopback
     allowed_hosts = settings.http_hosts.lower().replace(",", " ").split()
     return AccessPolicy(is_exposed, token, settings.open_metrics, allowed_hosts)

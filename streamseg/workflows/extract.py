@@ -25,8 +25,9 @@ lazy from streamseg.media.extract.clips import ClipEncoder
 
 log = logging.getLogger(__name__)
 
-_MAX_THUMBNAIL_SIDE, _STILL_QUALITY = 320, 95
-_MAX_BLANK_DEVIATION = 3.0  # the standard deviation of a color channel, in 8-bit levels
+_MAX_THUMBNAIL_SIDE_PIXELS = 320
+_STILL_JPEG_QUALITY = 95
+_MAX_BLANK_DEVIATION_LEVELS = 3.0  # the standard deviation of a color channel, in 8-bit levels
 _MAX_WRITER_COUNT = 6
 
 
@@ -68,7 +69,7 @@ def write_stills(shot_list: ShotList, excerpts: Mapping[Path, Excerpt]) -> Itera
         for index, selected in _select_frames(source, intervals, quick=False):
             image = Image.fromarray(selected.convert_to_rgb())
             with write_atomically(paths[index]) as temporary_path:
-                image.save(temporary_path, quality=_STILL_QUALITY)
+                image.save(temporary_path, quality=_STILL_JPEG_QUALITY)
             yield paths[index]
 
 
@@ -118,14 +119,14 @@ def _select_thumbnails(
     """The cheapest frame is often the first, and blank in a fade-in; a still of that shot then follows it."""
     blank_indices = []
     for index, selected in _select_frames(source, intervals, quick=True):
-        image = selected.convert_to_rgb(_MAX_THUMBNAIL_SIDE)
-        if image[::4, ::4].std(axis=(0, 1)).max() < _MAX_BLANK_DEVIATION:
+        image = selected.convert_to_rgb(_MAX_THUMBNAIL_SIDE_PIXELS)
+        if image[::4, ::4].std(axis=(0, 1)).max() < _MAX_BLANK_DEVIATION_LEVELS:
             blank_indices.append(index)
         yield index, image
     if blank_indices := sorted(blank_indices):
         blank_intervals = [intervals[index] for index in blank_indices]
         for index, selected in _select_frames(source, blank_intervals, quick=False):
-            yield blank_indices[index], selected.convert_to_rgb(_MAX_THUMBNAIL_SIDE)
+            yield blank_indices[index], selected.convert_to_rgb(_MAX_THUMBNAIL_SIDE_PIXELS)
 
 
 def _select_frames(

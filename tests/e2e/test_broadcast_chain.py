@@ -24,7 +24,9 @@ from tests.support.transport_stream import (
 )
 from tests.support.waiting import wait_until
 
-SECONDS, FPS, TICKS_PER_FRAME = 20, 25, 3600
+DURATION_SECONDS = 20
+FPS = 25
+TICKS_PER_FRAME = 3600
 FILTER_GRAPH = (
     "testsrc2=s=128x72:d=20[a];sine=440:d=20,asetnsamples=1152[b];"
     "testsrc=s=256x144:d=9[x];smptebars=s=256x144:d=4[y];testsrc2=s=256x144:d=7[z];[x][y][z]concat=3[c];"
@@ -136,7 +138,7 @@ def test_receivers_that_join_at_different_times_agree_on_pts(multiplex):
                 wait_until_bound(ports[-1])
             for port in ports:
                 sender.sendto(data[offset : offset + size], ("127.0.0.1", port))
-            time.sleep(SECONDS / 8 * size / len(data))
+            time.sleep(DURATION_SECONDS / 8 * size / len(data))
         early, late = (future.result() for future in futures)
 
     assert late[0].pts - early[0].pts >= FPS * TICKS_PER_FRAME

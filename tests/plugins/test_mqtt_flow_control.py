@@ -10,7 +10,8 @@ from streamseg_plugins.mqtt import Mqtt
 from tests.support.event_builder import make_event
 from tests.support.relays import serve_tcp
 
-_CONNECT, _PUBLISH = 1, 3
+_CONNECT = 1
+_PUBLISH = 3
 _IDLE_SECONDS = 0.01
 
 

@@ -32,7 +32,8 @@ from tests.support.servers import MediaServer
 from tests.support.service import ServiceProcess
 from tests.support.video import write_video
 
-FPS, FRAME_COUNT = 10, 600
+FPS = 10
+FRAME_COUNT = 600
 ENCODINGS = {
     "h264.mp4": "-f lavfi -i sine=d=60:r=8000 -c:v libx264 -bf 3 -g 20 -sc_threshold 0 -c:a aac",
     "h264.ts": "-f lavfi -i sine=d=60:r=8000 -c:v libx264 -bf 3 -g 20 -sc_threshold 0 -c:a aac",

@@ -15,7 +15,8 @@ import numpy as np
 from tests.support.servers import HOST, USER, find_free_port
 from tests.support.video import generate_shots, write_video
 
-_AUDIO_SAMPLE_RATE, _AUDIO_FRAME_SAMPLES = 32_000, 1152
+_AUDIO_SAMPLE_RATE_HZ = 32_000
+_AUDIO_FRAME_SAMPLES = 1152
 _DATAGRAM_BYTES = 7 * 188
 
 
@@ -39,7 +40,7 @@ class Transmitter:
             self._video = self._output.add_stream_from_template(stream)
             self._packets = [(bytes(p), p.is_keyframe) for p in source.demux(stream) if p.size]
         if sound:
-            self._audio = self._output.add_stream("mp2", rate=_AUDIO_SAMPLE_RATE, layout="mono")
+            self._audio = self._output.add_stream("mp2", rate=_AUDIO_SAMPLE_RATE_HZ, layout="mono")
 
     def send(self, index, has_video=True):
         if has_video:
@@ -48,9 +49,9 @@ class Transmitter:
             packet.stream, packet.time_base, packet.is_keyframe = self._video, self.period, is_keyframe
             packet.pts = packet.dts = index
             self._output.mux(packet)
-        while self._audio and self._sample_count < index * self.period * _AUDIO_SAMPLE_RATE:
+        while self._audio and self._sample_count < index * self.period * _AUDIO_SAMPLE_RATE_HZ:
             silence = av.AudioFrame.from_ndarray(np.zeros((1, _AUDIO_FRAME_SAMPLES), np.int16), "s16", "mono")
-            silence.sample_rate, silence.pts = _AUDIO_SAMPLE_RATE, self._sample_count
+            silence.sample_rate, silence.pts = _AUDIO_SAMPLE_RATE_HZ, self._sample_count
             self._sample_count += _AUDIO_FRAME_SAMPLES
             self._output.mux(self._audio.encode(silence))
         self._write(b"".join(self._chunks))

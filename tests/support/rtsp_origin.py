@@ -11,7 +11,8 @@ import av
 
 from tests.support.servers import HOST
 
-CLOCK_RATE, TICKS_PER_FRAME = 90_000, 3600
+CLOCK_RATE_HZ = 90_000
+TICKS_PER_FRAME = 3600
 _NTP_EPOCH_SECONDS = 2_208_988_800
 _MAX_PAYLOAD_BYTES = 1200
 _SDP = "v=0\r\ns=test\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:video\r\n"
@@ -25,7 +26,7 @@ def build_interleaved_packets(video: Path, first_timestamp, first_utc, report_in
     for index, (ticks, data) in enumerate(frames):
         timestamp = (first_timestamp + ticks) % 2**32
         if index in report_indices:
-            ntp = ((first_utc + _NTP_EPOCH_SECONDS) * CLOCK_RATE + ticks << 32) // CLOCK_RATE
+            ntp = ((first_utc + _NTP_EPOCH_SECONDS) * CLOCK_RATE_HZ + ticks << 32) // CLOCK_RATE_HZ
             yield _interleave(1, struct.pack("!BBHIQIII", 0x80, 200, 6, 1, ntp, timestamp, 0, 0))
         units = [unit for unit in re.split(b"\0\0\0?\1", data) if unit and unit[0] & 0x1F != 9]
         payloads = [payload for unit in units for payload in _fragment_unit(unit)]

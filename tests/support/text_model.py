@@ -11,7 +11,9 @@ from streamseg.analysis.tagging.descriptors import load_descriptor
 from streamseg.core.text_model import Classification
 
 COLORS = ("red", "green", "blue")
-_MIN_DOMINANCE, _GREY_WEIGHT, _MIN_SCORE = 60, 0.1, 0.6
+_MIN_DOMINANCE_LEVELS = 60
+_GRAY_WEIGHT = 0.1
+_MIN_SCORE = 0.6
 
 
 class ColorTextModel:
@@ -37,8 +39,8 @@ class ColorTextModel:
             raise self.error
         pixels = image.reshape(-1, 3).astype(int)
         ordered = np.sort(pixels)
-        indices = np.where(ordered[:, 2] - ordered[:, 1] >= _MIN_DOMINANCE, pixels.argmax(axis=1), 3)
-        return _normalize_vector(np.bincount(indices, minlength=4) * [1, 1, 1, _GREY_WEIGHT])
+        indices = np.where(ordered[:, 2] - ordered[:, 1] >= _MIN_DOMINANCE_LEVELS, pixels.argmax(axis=1), 3)
+        return _normalize_vector(np.bincount(indices, minlength=4) * [1, 1, 1, _GRAY_WEIGHT])
 
     def embed_texts(self, texts):
         rows = [[color in text.lower().split() for color in COLORS] for text in texts]

@@ -25,7 +25,8 @@ from tests.support.programs import require_program
 from tests.support.servers import HOST, find_free_port
 from tests.support.waiting import wait_until
 
-COMPOSE, MONITORING = DEPLOY / "compose", DEPLOY / "monitoring"
+COMPOSE = DEPLOY / "compose"
+MONITORING = DEPLOY / "monitoring"
 UNIT = DEPLOY / "systemd/streamseg.service"
 RULES = yaml.safe_load((MONITORING / "alerts.yml").read_text())["groups"][0]["rules"]
 

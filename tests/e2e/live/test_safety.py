@@ -16,7 +16,9 @@ from tests.support.outages import assert_outages
 from tests.support.servers import HOST, USER, MediaServer, find_free_port
 from tests.support.service import ServiceProcess
 
-PASSWORD, WRONG_PASSWORD, TOKEN = "kiwi@plum#fig%41lime", "mango@pear#%", "quince7token"
+PASSWORD = "kiwi@plum#fig%41lime"
+WRONG_PASSWORD = "mango@pear#%"
+TOKEN = "quince7token"
 SECRET_FRAGMENTS = ("kiwi", "plum", "41lime", "mango", "pear#", "pear%", "quince")
 
 
