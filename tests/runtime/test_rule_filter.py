@@ -10,7 +10,7 @@ from streamseg.config import load_configuration
 from streamseg.config.sinks import parse_sinks
 from streamseg.runtime.outputs import validate_label_rules
 from streamseg.runtime.sinks.rule_filter import RuleFilter
-from streamseg.storage import arming as arming_module
+from streamseg.storage.incidents import arming as arming_module
 from streamseg.storage.incidents.arming import Arming
 from tests.support.event_builder import make_event
 
