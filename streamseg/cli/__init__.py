@@ -8,13 +8,14 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Iterable
 from importlib import import_module
 from typing import NoReturn
+lazy from glob import glob
 
 import click
 
 from streamseg.cli import logs
-from streamseg.cli.wildcards import expand_wildcards
 from streamseg.core.redaction import redact_secrets
 from streamseg.core.text import describe_exception
 from streamseg.errors import StreamsegError
@@ -27,7 +28,8 @@ COMMANDS = [
 ]
 
 # The imports allocate about 150,000 container objects and little garbage, so the first collection is later.
-_STARTUP_GC_THRESHOLD, _GC_THRESHOLD = 250_000, 50_000
+_STARTUP_GC_THRESHOLD_OBJECTS = 250_000
+_GC_THRESHOLD_OBJECTS = 50_000
 
 log = logging.getLogger("streamseg")
 
@@ -53,7 +55,7 @@ def main() -> NoReturn:
         reload_signal.install_handler()
     # Streams and decoders already use every core; BLAS threads would only busy-wait.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(_STARTUP_GC_THRESHOLD)
+    gc.set_threshold(_STARTUP_GC_THRESHOLD_OBJECTS)
     gc.callbacks.append(_lower_gc_threshold)
     sys.setswitchinterval(0.001)  # a decoder needs the GIL between frames, also during that import
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -69,7 +71,7 @@ def main() -> NoReturn:
 
 
 def _lower_gc_threshold(phase: str, info: dict[str, int]) -> None:
-    gc.set_threshold(_GC_THRESHOLD)
+    gc.set_threshold(_GC_THRESHOLD_OBJECTS)
 
 
 def _run_command(arguments: list[str]) -> int:
@@ -98,3 +100,17 @@ def _run_command(arguments: list[str]) -> int:
         log.error("%s", describe_exception(error))
         return 1
     return 0
+
+
+def expand_wildcards(arguments: Iterable[str]) -> list[str]:
+    """Replace each argument that has `*` or `?` with the matching paths, sorted. Without a match it stays.
+
+    click's own expansion is not used: it substitutes `%NAME%` and `$NAME`, which corrupts URLs.
+    """
+    expanded = []
+    for argument in arguments:
+        is_pattern = ("*" in argument or "?" in argument) and "://" not in argument
+        # On Windows a bracket is an ordinary character of a file name.
+        paths = sorted(glob(argument.replace("[", "[[]"))) if is_pattern else []  # noqa: PTH207 - may be absolute
+        expanded += paths or [argument]
+    return expanded

@@ -24,13 +24,13 @@ lazy from streamseg.core.events import Event, Gap, StreamEnd
 lazy from streamseg.core.settings import Settings
 lazy from streamseg.core.sources import parse_source
 lazy from streamseg.media import synthetic
-lazy from streamseg.runtime.outputs import open_outputs
-lazy from streamseg.runtime.service import Service
+lazy from streamseg.runtime.outputs import open_service
+lazy from streamseg.runtime.streams.registry import ProbedStreams
 lazy from streamseg.transport.subscription import subscribe
 
 HOST = "127.0.0.1"
 FPS = 25
-FRAME_SIZE = (480, 270)
+FRAME_SIZE_PIXELS = (480, 270)
 SHOT_SETUPS = "ABABCDCDABA"
 SHOT_FRAME_COUNTS = (63, 51, 72, 54, 66, 68, 57, 79, 61, 58, 70)
 SCENE_BY_SETUP = {"A": "studio", "B": "studio", "C": "street", "D": "street"}
@@ -58,7 +58,7 @@ def demo() -> None:
         seconds = sum(SHOT_FRAME_COUNTS) / FPS
         console.print(f"Encoding {seconds:.0f} s of H.264: {len(TRUE_SHOTS)} shots of recurring scenes.")
         setup_indices = [ord(setup) - ord("A") for setup in SHOT_SETUPS]
-        frames = synthetic.generate_program(SHOT_FRAME_COUNTS, setup_indices, size=FRAME_SIZE, fps=FPS)
+        frames = synthetic.generate_program(SHOT_FRAME_COUNTS, setup_indices, size=FRAME_SIZE_PIXELS, fps=FPS)
         synthetic.encode_video(video_path, frames, FPS)
         events, metrics = _run_service(video_path, console)
     results = score_run(TRUE_SHOTS, TRUE_SCENES, events, metrics)
@@ -69,14 +69,14 @@ def demo() -> None:
 
 def _run_service(video_path: Path, console: Console) -> tuple[list[Event], dict[str, float]]:
     """Analyse `video_path`. Return the events received over ZeroMQ and the metrics scraped over HTTP."""
-    service = Service([(parse_source(video_path), Settings(window=WINDOW_SECONDS))])
+    streams = ProbedStreams([(parse_source(video_path), Settings(window=WINDOW_SECONDS))])
     # The sockets stay bound until all three ports are known, so that the ports are distinct.
     with ExitStack() as stack:
         listeners = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(3)]
         publish, replay, http = (Address(*listener.getsockname()) for listener in listeners)
     settings = ServiceSettings(publish=f"tcp://{publish}", replay=f"tcp://{replay}", http=str(http))
     with ExitStack() as stack, subscribe(f"tcp://{publish}") as subscription:
-        outputs = open_outputs(stack, service, settings)
+        service, outputs = open_service(stack, streams, settings)
         console.print(f"Events:  {settings.publish}\nMetrics: http://{http}/metrics")
         with console.status("Analysing. The first run also compiles the kernels."):
             if exit_status := service.run(outputs, warm=True):

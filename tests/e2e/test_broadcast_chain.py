@@ -22,8 +22,11 @@ from tests.support.transport_stream import (
     create_time_signal,
     insert_cues,
 )
+from tests.support.waiting import wait_until
 
-SECONDS, FPS, TICKS_PER_FRAME = 20, 25, 3600
+DURATION_SECONDS = 20
+FPS = 25
+TICKS_PER_FRAME = 3600
 FILTER_GRAPH = (
     "testsrc2=s=128x72:d=20[a];sine=440:d=20,asetnsamples=1152[b];"
     "testsrc=s=256x144:d=9[x];smptebars=s=256x144:d=4[y];testsrc2=s=256x144:d=7[z];[x][y][z]concat=3[c];"
@@ -110,10 +113,7 @@ def find_free_udp_port():
 
 
 def wait_until_bound(port):
-    deadline = time.monotonic() + 60
-    while f"0100007F:{port:04X} " not in Path("/proc/net/udp").read_text():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+    wait_until(lambda: f"0100007F:{port:04X} " in Path("/proc/net/udp").read_text(), 60)
 
 
 def test_receivers_that_join_at_different_times_agree_on_pts(multiplex):
@@ -138,7 +138,7 @@ def test_receivers_that_join_at_different_times_agree_on_pts(multiplex):
                 wait_until_bound(ports[-1])
             for port in ports:
                 sender.sendto(data[offset : offset + size], ("127.0.0.1", port))
-            time.sleep(SECONDS / 8 * size / len(data))
+            time.sleep(DURATION_SECONDS / 8 * size / len(data))
         early, late = (future.result() for future in futures)
 
     assert late[0].pts - early[0].pts >= FPS * TICKS_PER_FRAME

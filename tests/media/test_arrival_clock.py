@@ -33,7 +33,7 @@ def correct_times(source_times, arrival_times):
 def test_a_wrong_clock_is_replaced_by_arrival_times(rate, caplog):
     arrival_times = np.arange(1000) / FPS + np.random.default_rng(0).uniform(0, 0.05, 1000)
     times = correct_times(np.arange(1000) / FPS * rate, arrival_times)
-    assert np.diff(times[500:]) == pytest.approx(np.diff(arrival_times[500:]), abs=1e-3)
+    assert np.ptp(times[500:] - arrival_times[500:]) < 0.05
     assert np.diff(times).min() >= 0
     assert caplog.text.count("using arrival times") == 1
 
