@@ -20,4 +20,5 @@ def create_background_pool() -> Executor:
 def warm_up() -> None:
     """Compile every kernel, or load it from the cache, so that compilation delays no live frame."""
     compile_analysis_kernels()
-    is_global_change(*np.zeros((2, 1, 1), np.float32), 0.0)
+    luma = np.zeros((1, 1), np.float32)
+    is_global_change(luma, luma, 0.0)

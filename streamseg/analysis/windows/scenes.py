@@ -20,7 +20,8 @@ from streamseg.imaging.downscaling import Float32Array
 MAX_LINK_SHOTS = 5
 
 # Ratios to the descriptor's radius.
-_LINK_RADIUS_RATIO, _UNRELATED_RATIO = 1.05, 1.35
+_LINK_RADIUS_RATIO = 1.1
+_UNRELATED_RATIO = 1.35
 _LINK_DECAY_RATIO = 0.02  # per shot in between: more pairs give more chance resemblances
 _LABEL_RADIUS_RATIO = 0.5  # means of several set-ups are closer than set-ups
 
