@@ -18,7 +18,8 @@ lazy from streamseg.imaging.source_frame import SourceFrame
 
 Float32Array = NDArray[np.float32]
 
-WIDTH, HEIGHT = 128, 72
+WIDTH = 128
+HEIGHT = 72
 MAX_FRAME_PIXELS = 8192 * 8192
 """The maximum pixel count of a frame: twice that of 8K."""
 

@@ -11,7 +11,8 @@ from streamseg.core.events import Region
 from streamseg.imaging.jpeg import convert_to_display_rgb, encode_jpeg
 from streamseg.imaging.orientation import Orientation
 
-MIN_JPEG_SIDE, MAX_JPEG_SIDE = 640, 1280
+MIN_JPEG_SIDE = 640
+MAX_JPEG_SIDE = 1280
 
 
 class SourceFrameRequest(NamedTuple):

@@ -12,7 +12,9 @@ from streamseg.algorithms.changepoint.grouping import compute_residuals, estimat
 MIN_OSCILLATION_COUNT = 2
 MIN_PERIOD_COUNT = 2.5
 MIN_AUTOCORRELATION = 0.55  # at a lag of one period
-MAX_RESIDUAL_FRACTION, NEGLIGIBLE_FRACTION = 0.5, 0.03  # of the total scatter
+# Of the total scatter.
+MAX_RESIDUAL_FRACTION = 0.5
+NEGLIGIBLE_FRACTION = 0.03
 MAX_NOISE_AUTOCORRELATION = 0.3
 
 

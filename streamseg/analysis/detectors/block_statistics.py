@@ -6,7 +6,8 @@ from streamseg.imaging.downscaling import HEIGHT, WIDTH, Float32Array
 from streamseg.jit import gil_kernel
 
 BLOCK_SIZE = 8
-ROW_COUNT, COLUMN_COUNT = HEIGHT // BLOCK_SIZE, WIDTH // BLOCK_SIZE
+ROW_COUNT = HEIGHT // BLOCK_SIZE
+COLUMN_COUNT = WIDTH // BLOCK_SIZE
 
 
 @gil_kernel

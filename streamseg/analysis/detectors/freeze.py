@@ -19,7 +19,9 @@ from streamseg.imaging.masks import IgnoreMask
 from streamseg.jit import gil_kernel
 
 _CENTER = np.s_[HEIGHT // 6 : HEIGHT - HEIGHT // 4, WIDTH // 8 : WIDTH - WIDTH // 8]  # no clocks or tickers
-_SENSOR_NOISE, _CODING_NOISE, _VISIBLE_CHANGE = 0.3, 3.0, 12.0  # grey levels
+_SENSOR_NOISE_LEVELS = 0.3
+_CODING_NOISE_LEVELS = 3.0
+_VISIBLE_CHANGE_LEVELS = 12.0
 _LIVE_FRACTION = 0.02
 _LIVE_KEYFRAME_FRACTION = 0.12  # noise alters most of a keyframe; a new quantiser alone, a few percent
 _MIN_VISIBLE_PIXELS = 3
@@ -123,7 +125,7 @@ class FreezeDetector:
         """Whether some pixels changed visibly, or over `noise_fraction` of them by more than the noise."""
         if old is None:
             return True
-        noise = _SENSOR_NOISE if self._has_sensor_noise else _CODING_NOISE
+        noise = _SENSOR_NOISE_LEVELS if self._has_sensor_noise else _CODING_NOISE_LEVELS
         noisy_count, visible_count = _count_changes(old.ravel(), new.ravel(), noise)
         return noisy_count > noise_fraction * self._pixel_count or visible_count >= _MIN_VISIBLE_PIXELS
 
@@ -135,7 +137,7 @@ def _count_changes(old: Float32Array, new: Float32Array, noise: float) -> tuple[
     for index in range(len(old)):
         change = abs(new[index] - old[index])
         noisy_count += change > np.float32(noise)
-        visible_count += change > np.float32(_VISIBLE_CHANGE)
+        visible_count += change > np.float32(_VISIBLE_CHANGE_LEVELS)
     return noisy_count, visible_count
 
 

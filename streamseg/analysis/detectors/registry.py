@@ -5,7 +5,8 @@ from streamseg.core.plugins import load_plugin
 from streamseg.core.settings import AnalysisSettings
 from streamseg.errors import UsageError
 
-_MAX_WIDTH, _MAX_HEIGHT = 1920, 1080
+_MAX_WIDTH = 1920
+_MAX_HEIGHT = 1080
 
 
 def create_detectors(settings: AnalysisSettings) -> list[Detector]:

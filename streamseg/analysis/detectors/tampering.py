@@ -14,7 +14,8 @@ from streamseg.imaging.downscaling import HEIGHT, WIDTH
 _ONSET_SECONDS = 4.0  # longer than a passing truck or an autofocus search
 _HALF_COVER_ONSET_SECONDS = 7.0  # longer than a person passes near the lens
 _RELEASE_SECONDS = 2.0
-_LIGHTING_ONSET_SECONDS, _LIGHTING_RELEASE_SECONDS = 2.0, 20.0
+_LIGHTING_ONSET_SECONDS = 2.0
+_LIGHTING_RELEASE_SECONDS = 20.0
 _STORE_INTERVAL_SECONDS = 300.0
 _LONG_GAP_SECONDS = 600.0  # daylight may have changed
 _MAX_DARK_LUMA = 25.0  # a featureless frame below this level may be an unlit scene

@@ -21,17 +21,22 @@ type ViewClass = Literal[
 _MIN_TEXTURE = 16.0  # mean squared gradient, above noise
 _MIN_STRONG_TEXTURE = 50.0
 _MIN_BLOCK_COUNT = 8  # more than a burnt-in clock covers
-_MIN_CORRELATION, _EXACT_CORRELATION = 0.6, 0.8  # of a block's gradients
+# Of a block's gradients.
+_MIN_CORRELATION = 0.6
+_EXACT_CORRELATION = 0.8
 _MIN_FINE_DETAIL = 0.5  # squared Laplacian over squared gradient; a block with less is blurred
-_MAX_FABRIC_DETAIL = 0.8
-_MAX_FABRIC_SPREAD = 5.0  # of the squared gradients, between the 10th and the 90th percentile
+_MAX_UNIFORM_DETAIL = 0.8
+_MAX_UNIFORM_SPREAD = 5.0  # of the squared gradients, between the 10th and the 90th percentile
 _MIN_LEVEL_CORRELATION = 0.85
 _LIGHT_STEP = 1.35
 _MAX_DIM_LUMA = 32.0
-_GREY, _COLORED = 0.5, 1.2
-_MAX_SHAKE, _MIN_SHIFT_PEAK = 2, 0.15
+_MAX_GREY_CHROMA_STD = 0.5
+_MIN_COLOR_CHROMA_STD = 1.2
+_MAX_SHAKE_PIXELS = 2
+_MIN_SHIFT_PEAK = 0.15
 _WINDOW = np.sqrt(np.outer(np.hanning(HEIGHT), np.hanning(WIDTH))).astype(np.float32)
-_SATURATED, _HALO = 243.0, 200.0
+_SATURATED_LUMA = 243.0
+_HALO_LUMA = 200.0
 
 
 class Thresholds(NamedTuple):
@@ -71,7 +76,7 @@ class View(NamedTuple):
 
     @property
     def is_grey(self) -> bool:
-        return self.chroma_std < _GREY
+        return self.chroma_std < _MAX_GREY_CHROMA_STD
 
     def is_featureless(self, margin: float = 1.0) -> bool:
         """Return whether the frame shows no scene. A `margin` above 1 gives hysteresis."""
@@ -101,7 +106,7 @@ class ViewComparison:
         compared = self._is_matched if self._matched_count >= _MIN_BLOCK_COUNT else slice(None)
         self._gain = _compute_median((self._level / self._reference_level)[compared])
         low, high = sorted((view.chroma_std, reference.chroma_std))
-        self.is_infrared_switch = low < _GREY and high > _COLORED
+        self.is_infrared_switch = low < _MAX_GREY_CHROMA_STD and high > _MIN_COLOR_CHROMA_STD
         self.has_new_lighting = self.is_infrared_switch or not 1 / _LIGHT_STEP < self._gain < _LIGHT_STEP
 
     @cached_property
@@ -131,8 +136,8 @@ class ViewComparison:
         """Return whether the blocks in `mask` have one blurred texture: a scene's texture is uneven."""
         edges = self._edges[mask]
         low, high = np.sort(edges)[[len(edges) // 10, -len(edges) // 10]]
-        is_blurred = _compute_median(self._detail[mask] / edges) < margin * _MAX_FABRIC_DETAIL
-        return bool(is_blurred and high < margin * _MAX_FABRIC_SPREAD * low)
+        is_blurred = _compute_median(self._detail[mask] / edges) < margin * _MAX_UNIFORM_DETAIL
+        return bool(is_blurred and high < margin * _MAX_UNIFORM_SPREAD * low)
 
     def classify_view(self, *, has_fault: bool = False) -> ViewClass:
         """Return "unknown" if the reference has too little texture. `has_fault` applies hysteresis."""
@@ -195,7 +200,9 @@ class ViewComparison:
         )
         return any(
             (np.mean(~self._is_sharp[mask]) > max_obscured or self.is_uniform_texture(mask, 1 / max_obscured))
-            and not (self._gain > _LIGHT_STEP and _compute_median(self._level[mask]) > _HALO)  # overexposed
+            and not (
+                self._gain > _LIGHT_STEP and _compute_median(self._level[mask]) > _HALO_LUMA
+            )  # overexposed
             # A half whose lamp is off retains its pattern of brightness.
             and _compute_correlation(self._level[mask], self._reference_level[mask]) < _MIN_LEVEL_CORRELATION
             for mask in _HALF_MASKS[is_replaced] > 0
@@ -203,7 +210,7 @@ class ViewComparison:
 
     def _has_glare(self, max_glare: float, *, has_fault: bool) -> bool:
         luma = self._view.luma
-        is_glare = (luma > _SATURATED) & (self._reference.luma < _SATURATED - 10)
+        is_glare = (luma > _SATURATED_LUMA) & (self._reference.luma < _SATURATED_LUMA - 10)
         if (glare_count := np.count_nonzero(is_glare)) < max_glare * luma.size:
             return False
         if has_fault:
@@ -222,17 +229,17 @@ class ViewComparison:
                 luma[:, :-2][is_glare[:, 2:]],
             ]
         )
-        outline_count = int(np.count_nonzero(neighbors < _HALO))
-        halo_count = np.count_nonzero(neighbors <= _SATURATED) - outline_count
+        outline_count = int(np.count_nonzero(neighbors < _HALO_LUMA))
+        halo_count = np.count_nonzero(neighbors <= _SATURATED_LUMA) - outline_count
         return bool(halo_count > max(outline_count, HEIGHT) or glare_count > 0.8 * luma.size)
 
 
 def _is_shifted(view: View, reference: View) -> bool:
-    """Return whether phase correlation has a clear peak at more than `_MAX_SHAKE` pixels."""
+    """Return whether phase correlation has a clear peak at more than `_MAX_SHAKE_PIXELS` pixels."""
     first, second = (np.fft.rfft2(_WINDOW * (v.luma - v.luma.mean())) for v in (view, reference))
     spectrum = first * second.conj()
-    surface = np.roll(np.fft.irfft2(spectrum / (abs(spectrum) + 1)), _MAX_SHAKE, (0, 1))
-    unshifted = surface[: 2 * _MAX_SHAKE + 1, : 2 * _MAX_SHAKE + 1].max()
+    surface = np.roll(np.fft.irfft2(spectrum / (abs(spectrum) + 1)), _MAX_SHAKE_PIXELS, (0, 1))
+    unshifted = surface[: 2 * _MAX_SHAKE_PIXELS + 1, : 2 * _MAX_SHAKE_PIXELS + 1].max()
     return bool(surface.max() > max(_MIN_SHIFT_PEAK, 2 * unshifted))
 
 

@@ -16,7 +16,9 @@ _HISTORY_SECONDS = 1.2
 _MIN_SOURCE_INTERVAL_SECONDS = 0.07  # bounds the retained frame buffers
 _MIN_OFFSET_SECONDS = 0.15  # the end of a gradual transition is inexact
 # A newer frame may belong to a shot whose boundary is not reported yet.
-_MIN_AGE_SECONDS, _MIN_AGE_FRAMES, _MAX_AGE_SECONDS = 0.35, 7, 0.8
+_MIN_AGE_SECONDS = 0.35
+_MIN_AGE_FRAMES = 7
+_MAX_AGE_SECONDS = 0.8
 _MAX_POSTPONEMENT_SECONDS = 1.0
 _FADE_IN_RATIO = 1.25
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from streamseg.core.text_model import Classification
 from streamseg.imaging.downscaling import Float32Array
 
-_MIN_RESULT_COUNT, _MAX_RESULT_COUNT = 3, 6
+_MIN_RESULT_COUNT = 3
+_MAX_RESULT_COUNT = 6
 _MIN_SIMILARITY = 0.85  # the embedding is reused too, so equal labels do not suffice
 _MAX_REUSE_COUNT = 9  # then an inference checks that the tag still shows the same
 _MAX_TAG_COUNT = 256

@@ -18,12 +18,18 @@ from streamseg.jit import kernel
 MAX_CELL_DIFFERENCE = 12
 """In levels. Truncation limits what a logo or a ticker adds to a distance."""
 
-_BASE_TOLERANCE, _MOTION_TOLERANCE, _MAX_TOLERANCE = 4.0, 0.5, 7.5
+_BASE_TOLERANCE = 4.0
+_MOTION_TOLERANCE = 0.5
+_MAX_TOLERANCE = 7.5
 _WARP_PENALTY = 1.2  # above one sample's score, so that repeating a sample never extends a path
 _EDGE_BONUS = 3.0  # for a path from the first sample, or to the last: a still image fits at any offset
 _MIN_VARIATION = 0.6  # levels, RMS over time
-_MIN_MOTION_AGREEMENT, _MIN_SPATIAL_AGREEMENT, _MIN_CONTRAST = 0.55, 0.8, 4.0
-_STILL_LAG, _MAX_STILL_DISTANCE, _MAX_SLOWDOWN = 2, 2.0, 0.055
+_MIN_MOTION_AGREEMENT = 0.55
+_MIN_SPATIAL_AGREEMENT = 0.8
+_MIN_CONTRAST = 4.0
+_STILL_LAG = 2
+_MAX_STILL_DISTANCE = 2.0
+_MAX_SLOWDOWN = 0.055
 _MIN_TONE_FIT_SCORE = 5.0
 _MAX_TONE_ERROR_LEVELS = 1.0
 _MIN_MISMATCH_DISTANCE_LEVELS = 9.0

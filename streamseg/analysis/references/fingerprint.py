@@ -15,7 +15,8 @@ Fingerprint = NDArray[np.uint8]
 
 VERSION = 1
 SAMPLE_RATE = 25
-LUMA_SHAPE, _CHROMA_SHAPE = (9, 16), (2, 4)
+LUMA_SHAPE = (9, 16)
+_CHROMA_SHAPE = (2, 4)
 LUMA_SIZE = math.prod(LUMA_SHAPE)
 VECTOR_SIZE = LUMA_SIZE + 2 * math.prod(_CHROMA_SHAPE)
 

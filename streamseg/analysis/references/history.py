@@ -16,7 +16,9 @@ from streamseg.imaging.letterbox import Letterbox
 
 _CAPACITY = 8 * SAMPLE_RATE
 _MAX_SLACK_SECONDS = 2.0
-_SNAP_SECONDS, _MIN_CUT_JUMP, _CUT_RATIO = 0.1, 6.0, 2.0
+_SNAP_SECONDS = 0.1
+_MIN_CUT_JUMP = 6.0
+_CUT_RATIO = 2.0
 
 
 class _Frame(NamedTuple):

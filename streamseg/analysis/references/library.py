@@ -29,7 +29,8 @@ _COMPANDED_GRADIENTS = np.rint(128 + 5 * np.arcsinh(np.arange(-255, 256) / 3)).a
 _KEY_BOUNDS = np.array([[0] * 2 * VECTOR_SIZE, [255] * 2 * VECTOR_SIZE], np.uint8)
 _MIN_CONTRAST = 2.0  # levels: a flat window, such as black, is in too many clips
 _COMPARED_CELL_COUNT = int(0.8 * VECTOR_SIZE)  # the others may be under a logo or a ticker
-_MAX_LEVEL_ERROR, _MAX_MOTION_ERROR = 3.0, 0.6  # levels; a fraction of the reference's variation
+_MAX_LEVEL_ERROR = 3.0
+_MAX_VARIATION_FRACTION = 0.6
 
 
 class Reference(NamedTuple):
@@ -95,7 +96,7 @@ def _compare_iteratively(window: Fingerprint, part: Fingerprint) -> bool:
     pair: NDArray[np.float32] = np.array([window, part], np.float32)
     differences = pair[0].mean(axis=0) - pair[1].mean(axis=0)
     pair = pair[:, :, np.argsort(np.abs(differences), kind="stable")[:_COMPARED_CELL_COUNT]]
-    limit = _MAX_LEVEL_ERROR + _MAX_MOTION_ERROR * float(np.sqrt(pair[1].var(axis=0).mean()))
+    limit = _MAX_LEVEL_ERROR + _MAX_VARIATION_FRACTION * float(np.sqrt(pair[1].var(axis=0).mean()))
     for region_count in schedule(_MAX_REGION_COUNT, "doubling"):
         regions = np.ascontiguousarray(pair.reshape(2, region_count, -1, _COMPARED_CELL_COUNT).mean(axis=2))
         if compute_distance_matrix(regions[:1], regions[1:])[0, 0] > limit * _COMPARED_CELL_COUNT**0.5:

@@ -15,12 +15,15 @@ from streamseg.analysis.references.tone import ToneCurve
 from streamseg.core.events import FramePosition, MatchEnd, MatchStart
 from streamseg.imaging.frame import AnalysisFrame
 
-MIN_REFERENCE_SECONDS, MAX_REFERENCE_SECONDS = 2, 3600
+MIN_REFERENCE_SECONDS = 2
+MAX_REFERENCE_SECONDS = 3600
 
 # In samples.
-_SEARCH_INTERVAL = 8
-_MIN_PATH_LENGTH, _MAX_VERIFIED_LENGTH = 44, 100
-_COMPLETION_DELAY, _TIMEOUT = 6, 50
+_SEARCH_INTERVAL_SAMPLES = 8
+_MIN_PATH_LENGTH = 44
+_MAX_VERIFIED_LENGTH = 100
+_COMPLETION_DELAY_SAMPLES = 6
+_TIMEOUT_SAMPLES = 50
 _MIN_MEAN_SCORE = 0.25
 _RUNNER_UP_RATIO = 0.8  # of the leader's score
 _MAX_HYPOTHESIS_COUNT = 24
@@ -77,7 +80,7 @@ class ReferenceMatcher:
         for vectors in history.advance_to(time):
             for hypothesis in self._hypotheses:
                 hypothesis.aligner.push(history.count - 1, vectors[hypothesis.variant])
-            if history.count % _SEARCH_INTERVAL == 0:
+            if history.count % _SEARCH_INTERVAL_SAMPLES == 0:
                 self._search(history)
             leader = self._find_leader()
             if (
@@ -93,14 +96,14 @@ class ReferenceMatcher:
         self._hypotheses = [
             h
             for h in self._hypotheses
-            if h.is_verified or now - max(h.aligner.best.end, h.created_index) < _TIMEOUT
+            if h.is_verified or now - max(h.aligner.best.end, h.created_index) < _TIMEOUT_SAMPLES
         ]
         history.discard_frames(min((h.aligner.best.start for h in self._hypotheses), default=now))
         if now - WINDOW_LENGTH >= self._free_index:
             self._add_hypotheses(history)
         for hypothesis in self._hypotheses:
             path = hypothesis.aligner.best
-            if not hypothesis.is_verified and _is_substantial(path) and path.end > now - _TIMEOUT:
+            if not hypothesis.is_verified and _is_substantial(path) and path.end > now - _TIMEOUT_SAMPLES:
                 samples = history.get_samples(max(path.start, path.end - _MAX_VERIFIED_LENGTH), path.end)
                 hypothesis.is_verified = hypothesis.aligner.verify_path(samples[:, hypothesis.variant])
         if self._start is None and (leader := self._find_leader()):
@@ -216,7 +219,7 @@ def _is_substantial(path: Path) -> bool:
 def _has_finished(hypothesis: _Hypothesis, now: int) -> bool:
     aligner = hypothesis.aligner
     return now - aligner.best.end >= (
-        _COMPLETION_DELAY + aligner.end_slack if aligner.is_complete else _TIMEOUT
+        _COMPLETION_DELAY_SAMPLES + aligner.end_slack if aligner.is_complete else _TIMEOUT_SAMPLES
     )
 
 

@@ -15,7 +15,8 @@ from streamseg.jit import gil_kernel, kernel
 
 DILATIONS = (1, 1, 2, 4, 8, 12)
 KERNEL_SIZE = 3
-CUT_LAG_COUNT, GRADUAL_LAG_COUNT = 6, 28
+CUT_LAG_COUNT = 6
+GRADUAL_LAG_COUNT = 28
 GRADUAL_TYPES: tuple[Transition, ...] = ("dissolve", "fade", "wipe")
 OUTPUT_COUNT = CUT_LAG_COUNT + GRADUAL_LAG_COUNT * (1 + len(GRADUAL_TYPES))
 _RING_SIZE = 64

@@ -21,11 +21,17 @@ from streamseg.imaging.frame import AnalysisFrame
 
 _FETCH_THRESHOLD = 0.05
 _NEGLIGIBLE_PROBABILITY = 0.01
-_MIN_STEP_DISTANCE, _MIN_STEP_RATIO = 0.05, 6.0  # a step between static frames, such as two slides
-_STEP_HISTORY_COUNT, _MIN_PEAK_RATIO = 6, 2.0  # motion after a repeated frame is no step
+# A step between static frames, such as two slides.
+_MIN_STEP_DISTANCE = 0.05
+_MIN_STEP_RATIO = 6.0
+# Motion after a repeated frame is no step.
+_STEP_HISTORY_COUNT = 6
+_MIN_PEAK_RATIO = 2.0
 _MAX_STEP_SIMILARITY = 0.6  # of the edges; verification confirms a cut only well below it
-_MIN_UNCERTAIN, _MAX_UNCERTAIN = 0.1, 0.9
-_MIN_UNCERTAIN_GRADUAL, _MAX_UNCERTAIN_GRADUAL = 0.4, 0.95
+_MIN_UNCERTAIN = 0.1
+_MAX_UNCERTAIN = 0.9
+_MIN_UNCERTAIN_GRADUAL = 0.4
+_MAX_UNCERTAIN_GRADUAL = 0.95
 _ZERO_TYPE_PROBABILITIES = np.zeros(3, np.float32)
 _MAX_HISTORY_FRAMES = MAX_FEATURE_LAG + CUT_LAG_COUNT + 1
 

@@ -8,7 +8,8 @@ from streamseg.imaging.downscaling import Float32Array
 from streamseg.imaging.frame import AnalysisFrame
 from streamseg.jit import gil_kernel, kernel
 
-_ROW_COUNT, _COLUMN_COUNT = 48, 80
+_ROW_COUNT = 48
+_COLUMN_COUNT = 80
 _BLOCK_SIZE = 16
 _SEARCH_RADIUS = 3
 _NOISE_GRADIENT = 1.0  # in luma levels: weaker gradients are attenuated

@@ -7,17 +7,22 @@ import numpy as np
 from streamseg.imaging.downscaling import Float32Array
 from streamseg.jit import gil_kernel, kernel
 
-ROW_COUNT, COLUMN_COUNT = 32, 48
+ROW_COUNT = 32
+COLUMN_COUNT = 48
 CELL_COUNT = ROW_COUNT * COLUMN_COUNT // 4  # a coarse cell is 2 x 2 pixels
 
 # Offsets of the fields in a summary vector. numba compiles these into the kernels of differences.py, and
 # does not invalidate their cache when this file changes: delete __pycache__ after changing a constant here.
-COARSE_LUMA, CHROMA = 0, CELL_COUNT
+COARSE_LUMA = 0
+CHROMA = CELL_COUNT
 CHROMA_HISTOGRAM = CHROMA + CELL_COUNT // 2
 LUMA_HISTOGRAM = CHROMA_HISTOGRAM + 64
 HOG = LUMA_HISTOGRAM + 16
 MEAN = HOG + 48
-CONTRAST, EDGE_ENERGY, SATURATION, SUMMARY_SIZE = MEAN + 1, MEAN + 2, MEAN + 3, MEAN + 4
+CONTRAST = MEAN + 1
+EDGE_ENERGY = MEAN + 2
+SATURATION = MEAN + 3
+SUMMARY_SIZE = MEAN + 4
 
 
 @kernel

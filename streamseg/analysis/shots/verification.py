@@ -19,9 +19,13 @@ from streamseg.imaging.frame import AnalysisFrame
 _HOLD_SECONDS = 0.9
 _CONFIRMED_PROBABILITY = 0.9
 _MIN_CANDIDATE_PROBABILITY = 0.1
-_MIN_STEP_DISTANCE, _LARGE_DISTANCE = 0.02, 0.5
-_MIN_FLASH_LUMA, _MAX_FLASH_FRAMES = 225.0, 8
-_MIN_STEP_RATIO, _MIN_SLIDE_RATIO = 2.0, 6.0  # of a step's block distance to that of the frames around it
+_MIN_STEP_DISTANCE = 0.02
+_LARGE_DISTANCE = 0.5
+_MIN_FLASH_LUMA = 225.0
+_MAX_FLASH_FRAMES = 8
+# Of a step's block distance to that of the frames around it.
+_MIN_STEP_RATIO = 2.0
+_MIN_SLIDE_RATIO = 6.0
 _STEP_HISTORY_FRAMES = 12  # longer than the period of repeated frames, down to 2 frames a second
 _MIN_LOG_GAIN = 0.3
 _MIN_HISTOGRAM_DISTANCE = 0.8

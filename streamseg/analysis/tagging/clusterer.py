@@ -16,7 +16,8 @@ from streamseg.core.events import TagSplit
 from streamseg.core.tags import Tag, TagRemoval, TagStore
 from streamseg.imaging.downscaling import Float32Array
 
-MAX_TAG_COUNT, MAX_TOTAL_PROTOTYPE_COUNT = 20_000, 40_000
+MAX_TAG_COUNT = 20_000
+MAX_TOTAL_PROTOTYPE_COUNT = 40_000
 
 _EVICTION_MARGIN = 0.01  # evicting in batches amortises the sort
 _ONE_OFF_FRACTION = 0.25  # of the capacity, kept for tags of one shot so that a new set-up can recur

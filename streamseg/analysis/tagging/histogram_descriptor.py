@@ -16,10 +16,19 @@ WEIGHTS = Path(__file__).with_name("histogram.npz")
 SIZE = (64, 36)
 
 _SCALES = 3
-_ROWS, _COLUMNS = 9, 8  # the cells in which pixels are counted
-_DIRECTIONS, _STRENGTHS, _LEVELS, _HUES, _PATTERNS = 8, 3, 8, 12, 81
+# The cells in which pixels are counted.
+_ROWS = 9
+_COLUMNS = 8
+_DIRECTIONS = 8
+_STRENGTHS = 3
+_LEVELS = 8
+_HUES = 12
+_PATTERNS = 81
 # Where each histogram starts among a cell's counts.
-_EDGE, _LIGHT, _COLOR, _COUNTS = 0, 24, 48, 120
+_EDGE = 0
+_LIGHT = 24
+_COLOR = 48
+_COUNTS = 120
 _ONE = np.float32(1)
 _FLAT = 0.05  # a smaller step between neighbours, as a fraction of the mean brightness, may be noise
 

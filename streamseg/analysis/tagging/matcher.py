@@ -16,11 +16,13 @@ from streamseg.core.tags import Tag, TagStore
 from streamseg.imaging.downscaling import Float32Array
 
 # Ratios to the descriptor's radius.
-_MAX_RADIUS_RATIO, _MIN_RADIUS_RATIO = 1.07, 0.6
+_MAX_RADIUS_RATIO = 1.07
+_MIN_RADIUS_RATIO = 0.6
 _UNRELATED_RATIO = 1.27  # a tag at least this far away does not reduce the local radius
 _ANCHOR_RATIO = 1.3  # bounds a tag's diameter, so that members cannot form a chain
 _DUPLICATE_RATIO = 0.42  # the same footage again
-_NEIGHBOR_COUNT, _DENSITY_EXPONENT = 4, 1.5
+_NEIGHBOR_COUNT = 4
+_DENSITY_EXPONENT = 1.5
 
 
 class TagMatch(NamedTuple):

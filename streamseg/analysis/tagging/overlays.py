@@ -18,13 +18,16 @@ from streamseg.jit import gil_kernel
 _VIEW_COUNT = 3  # with two, a dialogue would mask whatever its set-ups share
 _MIN_CHANGED_FRACTION = 0.45  # of the pixels, between two views
 # In luma levels.
-_MAX_STABLE_RANGE, _MIN_EDGE_STEP, _MAX_BAR_LUMA = 10.0, 14.0, 28.0
+_MAX_STABLE_RANGE = 10.0
+_MIN_EDGE_STEP = 14.0
+_MAX_BAR_LUMA = 28.0
 _MIN_EDGE_COUNT = 24  # fewer connected edge pixels persist by chance
 _MIN_UNCONFIRMED_EDGE_COUNT = 150  # of stable pixels; with fewer, a fourth view must display the overlay
 _LINK_DISTANCE = 2  # edge pixels at most this far apart belong to one overlay
 _MAX_BAND_HEIGHT = 14
 _MAX_AREA_FRACTION = 0.35
-_PROBE_COUNT, _MIN_MATCHED_FRACTION = 48, 0.65
+_PROBE_COUNT = 48
+_MIN_MATCHED_FRACTION = 0.65
 _MAX_OVERLAY_COUNT = 16
 _MAX_ABSENT_CUTS = 32
 

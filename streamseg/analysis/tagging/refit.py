@@ -14,7 +14,8 @@ MAX_PROTOTYPE_COUNT = 16
 
 _REDUCED_COUNT = 10
 # Limits on the mean distance between two groups, as ratios to the local radius. The gap prevents oscillation.
-_MERGE_RATIO, _SPLIT_RATIO = 1.05, 1.3
+_MERGE_RATIO = 1.05
+_SPLIT_RATIO = 1.3
 _MIN_SPLIT_SIZE = 3
 _MAX_SPLIT_SPREAD = 0.6  # each group's mean internal distance, as a fraction of the distance between them
 

@@ -16,7 +16,8 @@ WEIGHTS = Path(__file__).with_name("setup_network.npz")
 CONVOLUTIONS = ((4, 2, 24), (3, 2, 48), (3, 1, 48), (3, 2, 96), (3, 1, 96))
 """The kernel size, stride and channel count of each layer. All pad by 1 and end in a ReLU."""
 POOLED_SHAPE = (2, 3)
-EXPOSURE_OFFSET, LOG_OFFSET = 4.0, 0.25
+EXPOSURE_OFFSET = 4.0
+LOG_OFFSET = 0.25
 
 
 @cache

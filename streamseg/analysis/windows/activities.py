@@ -25,13 +25,16 @@ from streamseg.imaging.frame import AnalysisFrame
 from streamseg.imaging.masks import IgnoreMask
 
 # A row has the motion features, then whether an object stands still, then whether one is present.
-_STANDING, _PRESENT = MOTION_FEATURE_COUNT, MOTION_FEATURE_COUNT + 1
+_STANDING = MOTION_FEATURE_COUNT
+_PRESENT = MOTION_FEATURE_COUNT + 1
 _FEATURE_COUNT = _PRESENT + 1
 _STANDING_WEIGHT = 0.7
 
 _STEP_SECONDS = 0.2
 _ROWS_PER_WINDOW = 300
-_MIN_SEGMENT_SECONDS, _MAX_GAP_SECONDS, _MAX_BACKDATING_SECONDS = 4.0, 2.0, 3.0
+_MIN_SEGMENT_SECONDS = 4.0
+_MAX_GAP_SECONDS = 2.0
+_MAX_BACKDATING_SECONDS = 3.0
 _MIN_CHANGE = 0.35
 EXAMPLE_ID = "example"
 """The id of the tag changes that carry examples to `learn`."""

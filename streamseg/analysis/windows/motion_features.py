@@ -16,14 +16,19 @@ CONTEXT_LENGTH = 2
 """The frames on each side of the one that is described."""
 
 _BLOCK_SIZE = 5
-_NOISE_RATIO, _MIN_NOISE, _SATURATION = 0.3, 4.0, 8.0  # of the model's threshold; levels; levels
+_NOISE_THRESHOLD_FRACTION = 0.3
+_MIN_NOISE_LEVELS = 4.0
+_SATURATION_LEVELS = 8.0
 _MIN_ENERGY = 1.0  # blocks, summed over the context
 _MAX_BACKGROUND_RATE = 0.5  # of the frames, in which water or leaves move
 # Offsets from the centroid, in standard deviations. Left and right are not distinguished.
 _COLUMN_OFFSETS = np.array([0, 0.6, 1.2, 1.8])
 _ROW_OFFSETS = np.array([-1.2, -0.6, 0, 0.6, 1.2])
 _BANDWIDTH = 0.35
-_SIZE_WEIGHT, _ASPECT_WEIGHT, _ORIENTATION_WEIGHT, _TYPICAL_SPREAD = 0.5, 0.5, 3.0, 8.0
+_SIZE_WEIGHT = 0.5
+_ASPECT_WEIGHT = 0.5
+_ORIENTATION_WEIGHT = 3.0
+_TYPICAL_SPREAD = 8.0
 
 MOTION_FEATURE_COUNT = len(_COLUMN_OFFSETS) * len(_ROW_OFFSETS) + 5
 
@@ -38,7 +43,7 @@ def measure_motion(extractor: ForegroundExtractor) -> MotionEnergy | None:
     """Reads the frame that `extractor` has just registered, so shake and exposure are compensated."""
     if not (model := extractor.model):
         return None
-    noise = max(_MIN_NOISE, _NOISE_RATIO * model.threshold)
+    noise = max(_MIN_NOISE_LEVELS, _NOISE_THRESHOLD_FRACTION * model.threshold)
     is_watched = extractor.select_object_cells(_MAX_BACKGROUND_RATE)
     image = _compute_energy(model.frame.luma, model.previous_luma, is_watched, noise)
     total = float(image.sum())
@@ -139,5 +144,5 @@ def _compute_energy(
             if change > 0:
                 cell_row = (2 * row + 1) * is_watched.shape[0] // (2 * out.shape[0])
                 cell_column = (2 * column + 1) * is_watched.shape[1] // (2 * out.shape[1])
-                out[row, column] = min(change / _SATURATION, 1) * is_watched[cell_row, cell_column]
+                out[row, column] = min(change / _SATURATION_LEVELS, 1) * is_watched[cell_row, cell_column]
     return out

@@ -22,7 +22,8 @@ from streamseg.media.demux.bitstream import create_packet_classifier
 from streamseg.media.demux.loss import LossDetector
 from streamseg.media.demux.packets import VideoPacket
 
-_MAX_BUFFERED_PACKETS, _MAX_BUFFERED_BYTES = 4096, 64 << 20
+_MAX_BUFFERED_PACKETS = 4096
+_MAX_BUFFERED_BYTES = 64 << 20
 _HLS_SEGMENT_SECONDS = 10.0
 
 

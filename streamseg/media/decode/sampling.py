@@ -13,7 +13,8 @@ SAMPLE_INTERVAL_SECONDS = 0.18
 _MAX_PENDING_FRAMES = 12
 _DENSE_FRAME_COUNT = 8  # the boundary detector's look-ahead after a cut
 # A global change exceeds this fraction of the contrast, plus this many luma levels.
-_MIN_CONTRAST_FRACTION, _NOISE_LEVEL = 0.4, 2.0
+_MIN_CONTRAST_FRACTION = 0.4
+_NOISE_LEVEL = 2.0
 
 
 class DecodedFrame(NamedTuple):

@@ -9,7 +9,8 @@ from streamseg.media.decode.output import DecoderOutput
 from streamseg.media.demux.bitstream import PacketType
 from streamseg.media.demux.packets import VideoPacket
 
-SKIP_LAG_SECONDS, DROP_LAG_SECONDS = 1.0, 2.0
+SKIP_LAG_SECONDS = 1.0
+DROP_LAG_SECONDS = 2.0
 _MAX_ARRIVAL_TIMES = 32
 
 

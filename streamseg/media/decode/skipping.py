@@ -17,7 +17,9 @@ from streamseg.media.demux.packets import VideoPacket
 MAX_GOP_PACKETS = 600
 """In a longer GOP, later frames are not skipped. A longer first GOP also keeps the loop filter on."""
 
-_MAX_GAP_SECONDS, _MAX_GAP_FRAMES = 0.09, 3  # larger gaps reduce the detector's accuracy
+# Larger gaps reduce the detector's accuracy.
+_MAX_GAP_SECONDS = 0.09
+_MAX_GAP_FRAMES = 3
 _CUT_SIZE_RATIO = 1.6  # an anchor packet this much larger than recent ones probably follows a cut
 _MAX_REORDER_PACKETS = 20
 _MAX_CACHED_IMAGES = 48

@@ -6,7 +6,8 @@ from statistics import median_low
 from streamseg.core.timeline import MAX_STEP_SECONDS
 
 _MIN_GAP_SECONDS = 0.3
-_MIN_HISTORY_STEPS, _MAX_HISTORY_STEPS = 4, 256
+_MIN_HISTORY_STEPS = 4
+_MAX_HISTORY_STEPS = 256
 # The demuxer holds the last packets before a gap until data arrives again, and flags one of them as corrupt.
 _WINDOW_PACKETS = 4
 

@@ -25,7 +25,8 @@ _MIN_TICKS_PER_SECOND = 90_000
 _COLOR_PROPERTIES = ("color_range", "color_primaries", "color_trc", "colorspace")
 _PRESERVED_PIXEL_FORMATS = {f"yuv{chroma}p{depth}" for chroma in (420, 422, 444) for depth in ("", "10le")}
 _PRESERVED_PIXEL_FORMATS |= {"yuvj420p", "yuvj422p", "yuvj444p"}
-_BT709, _LIMITED_RANGE = 1, 1
+_BT709 = 1
+_LIMITED_RANGE = 1
 
 
 class ClipEncoder:

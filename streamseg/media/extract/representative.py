@@ -14,9 +14,11 @@ from streamseg.media.extract.frame_index import FrameIndexEntry, build_frame_ind
 from streamseg.media.extract.frames import TIME_TOLERANCE_SECONDS, DisplayFrame, iter_frames
 
 _CANDIDATE_FRACTIONS = (0.3, 0.4, 0.5, 0.6, 0.7)  # the candidates' positions, as fractions of the shot
-_MARGIN_FRACTION, _MAX_MARGIN_SECONDS = 0.2, 1.0
+_MARGIN_FRACTION = 0.2
+_MAX_MARGIN_SECONDS = 1.0
 # The cost, in decoded packets, that is added for a frame near the shot's start or end.
-_MARGIN_PENALTY_AFTER_CUT, _MARGIN_PENALTY = 1, 12
+_MARGIN_PENALTY_AFTER_CUT = 1
+_MARGIN_PENALTY = 12
 
 
 class ShotInterval(NamedTuple):

@@ -17,7 +17,8 @@ from streamseg.media.record.mp4 import ClipFormat, CopiedPacket
 from streamseg.media.record.parameter_sets import ParameterSets, create_parameter_sets
 
 # The decoder's buffer bounds the lookahead first, except during a seek or while only audio arrives.
-_MAX_BYTES, _MAX_PACKET_COUNT = 256 << 20, 100_000
+_MAX_BYTES = 256 << 20
+_MAX_PACKET_COUNT = 100_000
 
 
 class PacketLookahead:

@@ -9,13 +9,18 @@ from streamseg.jit import gil_kernel, kernel
 
 Mask = NDArray[np.bool]
 
-WIDTH, HEIGHT = 320, 180
+WIDTH = 320
+HEIGHT = 180
 CELL_SIZE = 4
 GRID_SHAPE = HEIGHT // CELL_SIZE, WIDTH // CELL_SIZE
 
-_SAMPLE_COUNT, _MIN_MATCH_COUNT = 32, 2
-_MEAN_SECONDS, _SAMPLE_SECONDS = 10.0, 40.0
-_MIN_THRESHOLD, _MAX_THRESHOLD, _RELATIVE_THRESHOLD = 9.0, 16.0, 0.15  # levels; a fraction of the mean luma
+_SAMPLE_COUNT = 32
+_MIN_MATCH_COUNT = 2
+_MEAN_SECONDS = 10.0
+_SAMPLE_SECONDS = 40.0
+_MIN_THRESHOLD_LEVELS = 9.0
+_MAX_THRESHOLD_LEVELS = 16.0
+_THRESHOLD_MEAN_FRACTION = 0.15
 _NOISE_FACTOR = 4.5  # times the median absolute difference: three standard deviations
 _CHROMA_RATIO = 0.75  # of the luma threshold
 _SUBPIXEL_SHAKE = 0.12  # of the central difference
@@ -30,7 +35,7 @@ class BackgroundModel:
         self._samples = np.empty((HEIGHT // 2, WIDTH // 2, 3, _SAMPLE_COUNT), np.uint8)
         self.frame = RegisteredFrame(luma, chroma, 1.0, 0.0)
         self.previous_luma, self.previous_chroma = luma, chroma
-        self.threshold = _MAX_THRESHOLD
+        self.threshold = _MAX_THRESHOLD_LEVELS
         self.age = 1
         """In frames. A young model learns faster, objects too."""
         self.absorb_cells(np.ones(GRID_SHAPE, np.bool))
@@ -40,7 +45,8 @@ class BackgroundModel:
         self.previous_luma, self.previous_chroma = self.frame.luma, self.frame.chroma
         frame = self.frame = register_frame(luma, chroma, self.luma, self.chroma)
         threshold = min(
-            max(_RELATIVE_THRESHOLD * float(luma[::9, ::9].mean()), _MIN_THRESHOLD), _MAX_THRESHOLD
+            max(_THRESHOLD_MEAN_FRACTION * float(luma[::9, ::9].mean()), _MIN_THRESHOLD_LEVELS),
+            _MAX_THRESHOLD_LEVELS,
         )
         self.threshold = max(threshold / frame.gain, _NOISE_FACTOR * frame.noise)
         foreground = np.zeros((HEIGHT, WIDTH), np.bool)

@@ -21,7 +21,8 @@ _MIN_NEIGHBOR_COUNT = 4  # of 9: a line one pixel wide, such as a raindrop's, is
 _MAX_BLOB_COUNT = 48
 _MAX_TEXTURE_CORRELATION = 0.7
 _MIN_CONTOUR_STEP = 0.8  # of the threshold
-_GHOST_RATIO, _DISTINCT_CONTOUR_RATIO = 0.7, 2.0
+_GHOST_RATIO = 0.7
+_DISTINCT_CONTOUR_RATIO = 2.0
 _MAX_CONTOUR_FRACTION = 0.45
 
 

@@ -26,8 +26,11 @@ from streamseg.jit import gil_kernel
 _DYNAMICS_SECONDS = 30.0
 _DYNAMICS_SATURATION = 0.25  # the fraction of frames with motion at which a cell counts as always moving
 _DYNAMICS_FLOOR = 0.03
-_MAX_STEP_SECONDS, _CALIBRATION_SECONDS = 2.0, 3.0
-_GLOBAL_JUMP_FRACTION, _GLOBAL_FRACTION = 0.2, 0.6  # of the cells
+_MAX_STEP_SECONDS = 2.0
+_CALIBRATION_SECONDS = 3.0
+# Of the cells.
+_GLOBAL_JUMP_FRACTION = 0.2
+_GLOBAL_FRACTION = 0.6
 _MAX_STILL_FRACTION = 0.2  # of a blob's pixels that move
 
 

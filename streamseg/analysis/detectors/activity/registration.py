@@ -11,7 +11,9 @@ _MAX_SHIFT = 6  # pixels
 _GRID_STEP = 7
 _MAX_RESIDUAL = 24.0  # truncated, so that an object does not pull the estimate
 _MIN_SHIFT_GAIN = 0.9  # a shift must reduce the residual to this fraction
-_MIN_LEVEL, _MAX_LEVEL = 8.0, 247.0  # clipped pixels do not follow the exposure
+# Clipped pixels do not follow the exposure.
+_MIN_LEVEL = 8.0
+_MAX_LEVEL = 247.0
 
 
 class RegisteredFrame(NamedTuple):

@@ -10,19 +10,29 @@ from streamseg.core.events import FramePosition
 # Areas and distances are in the background model's pixels.
 _MIN_AREA = 5
 _DYNAMIC_AREA = 150  # the minimum where the background always moves
-_LARGE_HEIGHT, _LARGE_AREA = 0.1 * HEIGHT, 0.001 * WIDTH * HEIGHT  # more than a clock's digits
-_CLUTTER_RANK, _CLUTTER_FACTOR = 3, 4.0
+# More than a clock's digits.
+_LARGE_HEIGHT = 0.1 * HEIGHT
+_LARGE_AREA = 0.001 * WIDTH * HEIGHT
+_CLUTTER_RANK = 3
+_CLUTTER_FACTOR = 4.0
 _HOLD_RATIO = 0.5  # of the minimum area, for a confirmed object
 _MAX_QUIET_DYNAMICS = 0.35
 _NEW_CONTOUR_RATIO = 1.4
-_MIN_MOVING_AREA, _MIN_MOVING_FRACTION, _DYNAMIC_PIXEL_FRACTION = 2, 0.04, 0.15
-_MAX_GAP, _MAX_SPEED = 3.0, 2.5  # pixels; box sizes per second
-_MAX_LARGE_SPEED = 12.0  # a runner or a vehicle near the camera
+_MIN_MOVING_AREA = 2
+_MIN_MOVING_FRACTION = 0.04
+_DYNAMIC_PIXEL_FRACTION = 0.15
+_MAX_GAP_PIXELS = 3.0
+_MAX_SIZES_PER_SECOND = 2.5
+_MAX_LARGE_SIZES_PER_SECOND = 12.0  # a runner or a vehicle near the camera
 _MAX_AREA_CHANGE = 1.7  # between frames; a merge or a split moves the centroid without any travel
-_MIN_TRAVEL, _MIN_TRAVEL_RATIO, _MIN_STRAIGHTNESS = 2.0, 0.35, 0.8  # pixels; of its size; of the path length
+_MIN_DISPLACEMENT_PIXELS = 2.0
+_MIN_DISPLACEMENT_SIZES = 0.35
+_MIN_STRAIGHTNESS = 0.8
 _PATH_SECONDS = 2.0
-_RESIDUE_RATIO, _MAX_RESIDUE_AREA, _PEAK_HALF_LIFE_SECONDS = 0.05, 200, 5.0
-_FRAGMENT_GAP = 12.0
+_RESIDUE_RATIO = 0.05
+_MAX_RESIDUE_AREA = 200
+_PEAK_HALF_LIFE_SECONDS = 5.0
+_FRAGMENT_GAP_PIXELS = 12.0
 _TRACK_TIMEOUT_SECONDS = 1.0
 _SPARSE_INTERVAL_SECONDS = 0.9
 _ABSORPTION_SECONDS = 0.7
@@ -104,7 +114,9 @@ class ObjectTracker:
         absorbed = [
             blob
             for blob in absorbed
-            if not any(o.blob.area > blob.area and blob.measure_gap(o.blob) < _FRAGMENT_GAP for o in objects)
+            if not any(
+                o.blob.area > blob.area and blob.measure_gap(o.blob) < _FRAGMENT_GAP_PIXELS for o in objects
+            )
         ]
         continued = {id(parent) for parent in parents}
         self._tracks = current + [
@@ -117,15 +129,15 @@ def _find_parent(blob: Blob, tracks: list[Track], seconds: float) -> Track | Non
     """Prefer a confirmed track, then the one that is most similar in position and size."""
     best, best_rank = None, (True, math.inf)
     speed = (
-        _MAX_LARGE_SPEED
+        _MAX_LARGE_SIZES_PER_SECOND
         if _is_large(blob) and blob.is_solid and blob.dynamics <= _MAX_QUIET_DYNAMICS
-        else _MAX_SPEED
+        else _MAX_SIZES_PER_SECOND
     )
-    reach = _MAX_GAP + speed * seconds * max(blob.right - blob.left, blob.bottom - blob.top)
+    reach = _MAX_GAP_PIXELS + speed * seconds * max(blob.right - blob.left, blob.bottom - blob.top)
     for track in tracks:
         if (gap := blob.measure_gap(track.blob)) > reach:
             continue
-        if gap <= _MAX_GAP or 1 / 3 < blob.area / track.blob.area < 3:
+        if gap <= _MAX_GAP_PIXELS or 1 / 3 < blob.area / track.blob.area < 3:
             size_change = abs(math.sqrt(blob.area) - math.sqrt(track.blob.area))
             rank = (not track.is_confirmed, abs(blob.centroid - track.blob.centroid) + size_change)
             if rank < best_rank:
@@ -154,7 +166,7 @@ def _extend_track(parent: Track | None, blob: Blob, now: FramePosition, seconds:
 def _is_travelling(path: _Path, blob: Blob, seconds: float) -> bool:
     """Whether the end of `path` is long and straight. Where the background moves, it needs more steps."""
     min_step_count = 2 + 2 * (blob.dynamics > _MAX_QUIET_DYNAMICS) - (seconds >= _SPARSE_INTERVAL_SECONDS)
-    min_distance, length = max(_MIN_TRAVEL, _MIN_TRAVEL_RATIO * math.sqrt(blob.area)), 0.0
+    min_distance, length = max(_MIN_DISPLACEMENT_PIXELS, _MIN_DISPLACEMENT_SIZES * math.sqrt(blob.area)), 0.0
     for step_count in range(1, len(path)):
         point = path[-1 - step_count][1]
         length += abs(path[-step_count][1] - point)
