@@ -44,10 +44,10 @@ class SampleBuilder:
                 for timestamp in output.skipped
             ]
             position = self._assign_position(output.timestamp, utc)
-            whole = FrameSample(
+            untrimmed = FrameSample(
                 position, output.image, skipped, output.fetch, output.source_frame, output.timestamp
             )
-            for sample in self.trimmer.trim_sample(whole):
+            for sample in self.trimmer.trim_sample(untrimmed):
                 signals = self._take_signals(sample, output)
                 samples.append(sample._replace(signals=tuple(signals)) if signals else sample)
             if self.trimmer.has_ended:

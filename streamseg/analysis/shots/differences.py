@@ -249,8 +249,8 @@ def _match_blocks(
         displacement += abs(match_offsets[block] // stride - top - radius) + abs(
             match_offsets[block] % stride - left - radius
         )
-    _sort_in_place(costs)
-    _sort_in_place(ncc_distances)
+    _sort_values(costs)
+    _sort_values(ncc_distances)
     out[0], out[1] = math.log(cost_sum / flat.size + 0.01), math.log(costs[block_count // 2] / 64 + 0.01)
     out[2] = math.log(weighted_sum / weight_sum + 0.003)
     for i in range(3):
@@ -259,7 +259,7 @@ def _match_blocks(
 
 
 @gil_kernel
-def _sort_in_place(values: Float32Array) -> None:
+def _sort_values(values: Float32Array) -> None:
     """Insertion sort: numba's own takes seconds to compile."""
     for i in range(1, len(values)):
         while i and values[i - 1] > values[i]:

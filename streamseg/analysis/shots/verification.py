@@ -34,7 +34,7 @@ _MIN_HISTOGRAM_DISTANCE = 0.8
 _UNRELATED_SIMILARITY = 0.3
 _MAX_STEP_SIMILARITY = 0.46
 _MIN_STEP_DROP = 0.45
-_MIN_RELIT_RATIO = 0.8
+_MIN_LIGHTING_CHANGE_RATIO = 0.8
 _SAME_VIEW_SIMILARITY = 0.63
 
 _GRADUAL_ODDS_FACTOR = 1 / 6  # corrects for using a run's peak, and for the high prior in training
@@ -81,9 +81,9 @@ def revise_cut_probability(predictions: Sequence[FramePrediction], index: int) -
         for first in (index - 2, index)
         if 0 <= first < len(predictions) - 1
     ] or [1.0]
-    if similarity > max(_MAX_STEP_SIMILARITY, _MIN_RELIT_RATIO * max(baselines)) and _has_gain_change(
-        before, after
-    ):
+    if similarity > max(
+        _MAX_STEP_SIMILARITY, _MIN_LIGHTING_CHANGE_RATIO * max(baselines)
+    ) and _has_gain_change(before, after):
         return 0.0
     drop = min(baselines) - similarity
     if step_ratio > _MIN_STEP_RATIO and similarity < _MAX_STEP_SIMILARITY and drop > _MIN_STEP_DROP:

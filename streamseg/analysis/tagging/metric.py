@@ -23,12 +23,12 @@ def shrink_to_mean(sequences: Float32Array, *, rescale: bool = True) -> Float32A
     towards the origin, near to every other.
     """
     out = np.array(sequences, np.float32, order="C")
-    _shrink_in_place(out.reshape(-1, *out.shape[-2:]), rescale)
+    _shrink_sequences(out.reshape(-1, *out.shape[-2:]), rescale)
     return out
 
 
 @kernel
-def _shrink_in_place(sequences: Float32Array, rescale: bool) -> None:
+def _shrink_sequences(sequences: Float32Array, rescale: bool) -> None:
     _, length, width = sequences.shape
     for sequence in sequences:
         mean, vector_norm = np.zeros(width, np.float32), 0.0
