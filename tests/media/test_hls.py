@@ -243,3 +243,53 @@ def test_local_playlist_cannot_refer_to_a_url(hls_files, tmp_path):
         (path := tmp_path / "a.m3u8").write_bytes(join_entries([f"#EXTINF:1,\n{origin.url}/index0.ts\n"]))
         assert analyze_until_failure(path)[1].endswith("a local playlist can refer only to local files")
     assert not origin.requests
+
+
+def test_period_without_video_is_skipped(rendition_files):
+    audio = ["#EXT-X-DISCONTINUITY\n", "#EXTINF:1,\nen/index0.ts\n", "#EXT-X-DISCONTINUITY\n"]
+    video = [f"#EXTINF:1,\nindex{number}.ts\n" for number in range(4)]
+    entries = [*video[:2], *audio, *video[2:]]
+    live_playlists = [shorten_reloads(join_entries(entries[:n], has_ended=n == 7)) for n in (2, 4, 4, 7)]
+    files = {
+        "recording": join_entries([*audio, *entries, *audio]),
+        "live": serve_in_turn(*live_playlists),
+    }
+    with HttpOrigin(rendition_files | files) as origin:
+        assert [count_packets(f"{origin.url}/{name}")["video"] for name in files] == [40, 40]
+        with pytest.raises(SourceError, match="has no video stream"):
+            count_packets(f"{origin.url}/en/index.m3u8")
+
+
+def test_discontinuity_without_a_keyframe_loses_no_frame(clip, tmp_path):
+    options = "-c copy -f hls -hls_time 0.7 -hls_list_size 0 -hls_flags split_by_time"
+    path = run_ffmpeg(clip, options, tmp_path / "index.m3u8")
+    path.write_text(path.read_text().replace("index1.ts\n", "index1.ts\n#EXT-X-DISCONTINUITY\n"))
+    events = list(analyze(path))
+    assert (get_boundary_frames(events), events[-1].frame) == ([20, 40, 60], FRAME_COUNT)
+
+
+@pytest.mark.parametrize("segment_type", ["mpegts", "fmp4"])
+@pytest.mark.parametrize("missing_index", [0, 2, 3, 5])
+def test_missing_segment_near_a_discontinuity_keeps_later_times(clip, tmp_path, segment_type, missing_index):
+    entries = build_advert_entries(clip, tmp_path, segment_type, "")
+    entries[missing_index] = entries[missing_index].replace("1,\n", "1,\nmissing-")
+    (path := tmp_path / "index.m3u8").write_bytes(join_entries(entries))
+    events, message = analyze_until_failure(path)
+    assert f"segment {missing_index} could not be read" in message
+    last_shot = filter_events(events, "shot.end")[-1]
+    assert (last_shot.frame, last_shot.start_time, last_shot.time) == pytest.approx((FRAME_COUNT - 10, 6, 8))
+
+
+def test_attributes_after_a_segment_duration_are_ignored(hls_files):
+    playlist = build_playlist(range(2), has_ended=True).replace(b"#EXTINF:1,", b'#EXTINF:1.0 tvg-id="x",')
+    with HttpOrigin(hls_files | {"index.m3u8": playlist}) as origin:
+        assert count_packets(f"{origin.url}/index.m3u8")["video"] == 20
+
+
+@pytest.mark.parametrize("best_variant", ["\nen/index.m3u8", ",RESOLUTION=640x360\nmissing.m3u8"])
+def test_variant_without_video_or_a_playlist_is_skipped(rendition_files, best_variant):
+    master = (
+        f"#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1\nindex.m3u8\n#EXT-X-STREAM-INF:BANDWIDTH=2{best_variant}\n"
+    )
+    with HttpOrigin(rendition_files | {"master": master.encode()}) as origin:
+        assert count_packets(f"{origin.url}/master")["video"] == FRAME_COUNT

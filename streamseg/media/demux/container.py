@@ -1,14 +1,15 @@
 """Opening a source. FFmpeg's errors contain the URL, so only their cause is reported."""
 
 import errno
+import math
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from fractions import Fraction
 from io import FileIO
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import av
 from av.container import InputContainer
@@ -52,9 +53,39 @@ _OPTIONS = {
 }
 # FFmpeg would render text files as terminal art.
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
+_NO_VIDEO_MESSAGE = "has no video stream"
 _GRACE_SECONDS = 1.0  # the reader's timeout expires first, as FFmpeg may report a stall as end of stream
 MAX_HLS_LEAD_SECONDS = 30.0
 """The maximum time by which HLS is ahead of real time, which extends its timeout."""
+
+
+class SegmentGap(NamedTuple):
+    """Missing HLS segments of `duration` seconds, which precede the frame that has `next_timestamp`."""
+
+    min_time: float
+    """That frame's time is later than this. Timestamps may repeat after a discontinuity."""
+    duration: float
+    next_timestamp: float
+
+
+class _GapTimeline(Timeline):
+    """Adds the durations of `gaps`, which timestamps do not measure across a discontinuity."""
+
+    def __init__(self, period: float, gaps: Sequence[SegmentGap], *, spliceable: bool) -> None:
+        super().__init__(period, spliceable=spliceable)
+        self._gaps, self._gap_index = gaps, 0
+
+    @override
+    def assign_position(
+        self, timestamp: float | None, utc: float | None = None, index: int | None = None
+    ) -> FramePosition:
+        for gap_index, gap in enumerate(self._gaps[self._gap_index :], self._gap_index):
+            if timestamp is None or self._last_time + self.period < gap.min_time:
+                break
+            if math.isclose(timestamp, gap.next_timestamp, rel_tol=0, abs_tol=self.period / 2):
+                self._last_time, self._gap_index = self._last_time + gap.duration, gap_index + 1
+                break
+        return super().assign_position(timestamp, utc, index)
 
 
 class VideoInfo(NamedTuple):
@@ -72,6 +103,8 @@ class VideoInfo(NamedTuple):
     """As in `stream.up`."""
     audio_channels: int = 0
     segment_dates: SegmentDates | None = None
+    gaps: Sequence[SegmentGap] = ()
+    """Shared by the periods of an HLS recording, and extended as each is opened."""
 
 
 class _UnauthorizedError(SourceError):
@@ -129,18 +162,41 @@ def _iter_hls_periods(
     source: Source, settings: Settings, hls: HlsLoader, container: InputContainer
 ) -> Generator[tuple[InputContainer, VideoInfo]]:
     """`container` is the first period's."""
+    gaps: list[SegmentGap] = []
     while True:
         with container:
+            (min_time, missing_seconds), stream = hls.take_gap(), list_video_streams(container)[0]
+            if missing_seconds and stream.start_time is not None:
+                gaps.append(
+                    SegmentGap(min_time, missing_seconds, stream.start_time * float(stream.time_base))
+                )
             info = read_video_info(container)._replace(
                 duration=hls.duration,
                 is_continuous=hls.is_continuous,
                 start_seconds=hls.start_seconds,
                 segment_dates=hls.segment_dates,
+                gaps=gaps,
             )
             yield container, info
-        if (demuxer_input := hls.create_next_input()) is None:
+        if (next_container := _open_next_video_period(source, settings, hls)) is None:
             return
+        container = next_container
+
+
+def _open_next_video_period(source: Source, settings: Settings, hls: HlsLoader) -> InputContainer | None:
+    """Skips periods without video. Returns None after the last period."""
+    deadline = time.monotonic() + settings.timeout + MAX_HLS_LEAD_SECONDS
+    while demuxer_input := hls.create_next_input():
         container = _open_demuxer(source, settings, demuxer_input)
+        if container.streams.video:
+            return container
+        with container:
+            for _ in container.demux():  # makes FFmpeg reload a live playlist
+                if hls.is_live and time.monotonic() > deadline:
+                    raise SourceError(_NO_VIDEO_MESSAGE)
+                if hls.has_period_end:
+                    break
+    return None
 
 
 @contextmanager
@@ -167,6 +223,11 @@ def _open_source(
             except _UnauthorizedError as error:
                 cause = str(error)
             else:
+                if (hls := demuxer_input.hls) and not container.streams.video:
+                    container.close()
+                    if (next_container := _open_next_video_period(source, settings, hls)) is None:
+                        raise hls.error or SourceError(_NO_VIDEO_MESSAGE)
+                    container = next_container
                 with container:
                     yield container, demuxer_input
                 return
@@ -230,6 +291,8 @@ def _open_demuxer(source: Source, settings: Settings, demuxer_input: DemuxerInpu
         has_timed_out = source.is_network and time.monotonic() - start_time >= timeout
         failure = _explain_open_error(error, source, settings, has_timed_out=has_timed_out)
     else:
+        if hls and not container.streams.video:  # the caller skips this period
+            return container
         is_multiplex = len(list_programs(container)) > 1  # `source.program` does not apply to a proxy file
         try:
             select_program(container, settings.program or (source.program if is_multiplex else None))
@@ -287,7 +350,7 @@ def read_video_info(container: InputContainer) -> VideoInfo:
 
 def _get_rejection_reason(container: InputContainer) -> str:
     if container.format.name in _TEXT_FORMATS or not list_video_streams(container):
-        return "has no video stream"
+        return _NO_VIDEO_MESSAGE
     context = list_video_streams(container)[0].codec_context
     if context is None:
         return "its video codec has no decoder"
@@ -304,7 +367,8 @@ def create_timeline(
 ) -> Timeline:
     """All readers use this, so that extracted frames and clips have the same times as events."""
     spliceable = live or bool(container.format.flags & Flags.ts_discont.value)
-    timeline = Timeline(float(1 / rate), spliceable=spliceable and not (info and info.is_continuous))
-    if info:
-        timeline.set_origin(FramePosition(0, info.start_seconds))
+    if not info:
+        return Timeline(float(1 / rate), spliceable=spliceable)
+    timeline = _GapTimeline(float(1 / rate), info.gaps, spliceable=spliceable and not info.is_continuous)
+    timeline.set_origin(FramePosition(0, info.start_seconds))
     return timeline

@@ -8,10 +8,12 @@ import logging
 import math
 import time
 from collections.abc import Mapping
+from typing import override
 
 from streamseg.errors import SourceError
 from streamseg.media.demux.hls_fetcher import HlsFetcher
 from streamseg.media.demux.playlist import Playlist, Segment
+from streamseg.media.demux.segment_dates import read_first_packet
 
 _MAX_AUDIO_FAILURE_SECONDS = 2.0
 _AUDIO_RETRY_SECONDS = 1.0
@@ -96,7 +98,7 @@ class Rendition:
                 != (first.discontinuity_sequence, first.initialization)
             )
             is_start = segment.sequence > first.sequence and (segment.starts_period or has_unlisted_start)
-            if is_start and self.end_sequence is None:
+            if is_start and self.end_sequence is None and self._can_start_period(segment):
                 self.end_sequence = segment.sequence if segments else self.next_sequence
             if self.end_sequence is not None and segment.sequence >= self.end_sequence:
                 break
@@ -104,6 +106,52 @@ class Rendition:
         if self.playlist.has_ended and self.end_sequence is None:
             self.end_sequence = max(self.playlist.segments, default=-1) + 1
         return segments
+
+    def _can_start_period(self, segment: Segment) -> bool:
+        return True
+
+
+class VideoRendition(Rendition):
+    """An MPEG-TS period continues past a discontinuity until a keyframe, which a new decoder needs."""
+
+    def __init__(self, fetcher: HlsFetcher, url: str, master_variables: Mapping[str, str]) -> None:
+        super().__init__(fetcher, url, master_variables)
+        self._probed_segment: tuple[Segment, bytes] | None = None
+
+    def is_past_discontinuity(self, segment: Segment) -> bool:
+        return segment.discontinuity_sequence > self._first.discontinuity_sequence
+
+    def probe_video(self) -> bool:
+        """False if a segment can be read and has no video packet."""
+        segments = self.playlist.segments.values()
+        ordered = iter(segments) if self.playlist.has_ended else reversed(segments)
+        if (segment := next((s for s in ordered if not s.is_gap), None)) is None:
+            return True
+        try:
+            initialization_section = self.fetch_initialization(segment, self.playlist.url)
+            return read_first_packet(initialization_section, self.fetch_segment(segment)).pts is not None
+        except SourceError:
+            return True
+
+    @override
+    def fetch_segment(self, segment: Segment) -> bytes:
+        match self._probed_segment:
+            case probed, data if (probed.sequence, probed.resource) == (segment.sequence, segment.resource):
+                return data
+        return super().fetch_segment(segment)
+
+    @override
+    def _can_start_period(self, segment: Segment) -> bool:
+        if segment.initialization or self._first.initialization:
+            return True
+        if segment.sequence < self.next_sequence:  # this period has read it
+            return False
+        try:
+            data = self.fetcher.fetch_resource(segment.resource, self.playlist.url, segment.sequence)
+        except SourceError:  # reported when the segment is due
+            return True
+        self._probed_segment, packet = (segment, data), read_first_packet(b"", data)
+        return packet.is_keyframe or packet.pts is None
 
 
 class AudioRendition(Rendition):

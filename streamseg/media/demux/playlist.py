@@ -72,9 +72,9 @@ class Playlist:
     target_duration: float = 1.0
     has_ended: bool = False
 
-    def select_variant(self) -> Attributes:
-        """The video variant of highest bandwidth."""
-        return max(self.variants, key=_rank_variant)
+    def rank_variants(self) -> list[Attributes]:
+        """In descending order of bandwidth, starting with those that declare a resolution."""
+        return sorted(self.variants, key=_rank_variant, reverse=True)
 
     def select_audio_renditions(self, variant: Attributes, track_count: int) -> list[Attributes]:
         """The first `track_count`, or for 0 the default. One without a URI is part of the variant."""
@@ -128,7 +128,8 @@ class _PlaylistParser:
     def parse_tag(self, tag: str, value: str) -> None:
         match tag:
             case "#EXTINF":
-                self._duration = _parse_seconds(value.partition(",")[0])
+                # IPTV playlists have attributes between the duration and the comma.
+                self._duration = _parse_seconds(re.split(r"[\s,]", value.lstrip(), maxsplit=1)[0])
             case "#EXT-X-TARGETDURATION":
                 self.playlist.target_duration = _parse_seconds(value) or 1.0
             case "#EXT-X-MEDIA-SEQUENCE" if not self.playlist.segments:
@@ -260,6 +261,12 @@ class PlaylistCursor:
         self.connection_count = 0
         self._newest = Playlist()
         self._checksums: dict[int, int] = {}
+        self._variant_index = 0
+
+    def set_variant(self, index: int) -> None:
+        """Another variant has other checksums, which do not indicate a restart."""
+        if index != self._variant_index:
+            self._variant_index, self._checksums = index, {}
 
     def record_checksum(self, sequence: int, checksum: int) -> None:
         self._checksums[sequence] = checksum
