@@ -28,7 +28,7 @@ _BUILTIN_WEIGHT = 0.7  # gives both parts the same norm
 class Dinov2:
     """The model's pooled output at unit length, then the built-in vector, which adds framing and colour.
 
-    The model is from the Hugging Face hub or `directory`.
+    The model is from the Hugging Face hub or `folder`.
     """
 
     size = (168, 98)
@@ -36,8 +36,8 @@ class Dinov2:
     interval = 0.5
     slow = True
 
-    def __init__(self, directory: str | None = None) -> None:
-        self._model = _load_model(validate_model_directory(directory, MODEL) if directory else None)
+    def __init__(self, folder: str | None = None) -> None:
+        self._model = _load_model(validate_model_directory(folder, MODEL) if folder else None)
         # The name includes a hash of the weights, so stored tags are reused only with the same weights.
         digest = hashlib.sha256()
         for weights in self._model.parameters():

@@ -16,4 +16,9 @@ def compile_analysis_kernels() -> None:
             for step in range(8):
                 segmenter.push(frame, shot + step / 8)
         segmenter.flush()
-    resegment(rng.normal(size=(48, 4)))  # those windows have no foreground, so they are not re-segmented
+    segmenter, view = Segmenter(profile="camera"), rng.integers(100, 130, (90, 160), np.uint8)
+    for step in range(40):  # a visitor
+        image = view.copy()
+        image[30:60, 3 * step : 3 * step + 12 * (step > 20)] = 0
+        segmenter.push(image, step / 5)
+    resegment(rng.normal(size=(48, 4)))  # those windows are too short to be re-segmented

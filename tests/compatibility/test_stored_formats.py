@@ -131,7 +131,8 @@ def test_search_ranks_the_stored_shots(run_command, videos, store):
     assert [hit["distance"] for hit in hits] == pytest.approx(
         [scale * e["distance"] for e in expected], abs=0.05
     )
-    assert [hit["tag"] for hit in hits] == [hit["tag"] for hit in expected]  # shots of one tag nearly tie
+    # The shots after the first two are unrelated, and tie within that tolerance.
+    assert sorted(hit["tag"] for hit in hits) == sorted(hit["tag"] for hit in expected)
     added = dict.fromkeys(("distance", "start_timecode", "end_timecode"), mock.ANY)
     added |= {"shot": mock.ANY, **dict.fromkeys(("label", "incident", "condition", "zone"))}
     assert hits[:2] == [hit | added | {"frame_rate": "25/1", "pts": None} for hit in expected[:2]]

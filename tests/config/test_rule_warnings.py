@@ -3,7 +3,7 @@
 import pytest
 
 from streamseg.config import load_configuration
-from streamseg.runtime.sinks import label_rules
+from streamseg.runtime import outputs
 from tests.support.text_model import ColorTextModel
 
 STREAMS = """
@@ -40,8 +40,8 @@ labels.vehicle = "a blue object"
     ],
 )
 def test_unsatisfiable_rule_gets_one_warning(tmp_path, caplog, monkeypatch, rules, expected):
-    monkeypatch.setattr(label_rules, "load_text_model", lambda _: ColorTextModel())
+    monkeypatch.setattr(outputs, "load_text_model", lambda _: ColorTextModel())
     (path := tmp_path / "c.toml").write_text(f"{STREAMS}[sinks.webhook]\n{rules}")
-    label_rules.validate_label_rules(load_configuration(path))
+    outputs.validate_label_rules(load_configuration(path))
     assert len(caplog.messages) == bool(expected)
     assert all(message.startswith("sinks.webhook: ") and expected in message for message in caplog.messages)

@@ -56,7 +56,7 @@ def test_consumer_is_opened_for_each_concatenated_transport_stream(video, tmp_pa
     ]
     (concatenated := tmp_path / "concatenated.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
     consumer = PacketRecorder("audio")
-    assert len(read_samples(concatenated, consumers=[consumer])) == 2 * FRAME_COUNT
+    assert len(read_samples(concatenated, consumers=[consumer], decode_all=True)) == 2 * FRAME_COUNT
     assert consumer.packets == [list_packets(part, "audio") for part in parts]
     assert consumer.closed_count == 2
 

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+from tests.support.camera_footage import generate_activity_frames
 from tests.support.video import generate_shots, write_video
 
 SCRIPT = """
@@ -20,6 +21,9 @@ streamseg.resegment(np.random.default_rng(0).normal(size=(300, 20)))
 
 
 def test_no_kernel_is_loaded_after_the_warm_up(tmp_path):
-    video = write_video(tmp_path / "shots.mp4", generate_shots([40, 40, 40]))
+    video = write_video(
+        tmp_path / "shots.mp4",
+        [*generate_shots([40, 40, 40]), *generate_activity_frames([("empty", 4), ("walk", 6)], 25)],
+    )
     result = subprocess.run([sys.executable, "-c", SCRIPT, video], capture_output=True, text=True, check=True)
     assert result.stdout == ""

@@ -24,7 +24,7 @@ def test_the_kernel_agrees_with_torch():
         torch.randn(150, FEATURE_COUNT),
     )
     network = Network(Weights(*(array.astype(np.float32) for array in model.export_weights())))
-    outputs = [network.predict(step, row.numpy()) for step, row in enumerate(features)]
+    outputs = network.predict(0, features.numpy())
     np.testing.assert_allclose(outputs, model(features[None])[0].sigmoid().detach(), atol=2e-3)
 
 

@@ -77,7 +77,10 @@ class Aligner:
         corrected, bounds = self.tone.correct_samples(vector), self.tone.get_bounds()
         distances = measure_distances(corrected, self._reference, bounds)
         is_similar = distances < _MIN_MISMATCH_DISTANCE_LEVELS
-        distances[find_replaced(corrected, self._reference, bounds, is_similar)] = MAX_CELL_DIFFERENCE
+        tone_error = float(distances.min()) * self.is_adaptive
+        distances[find_replaced(corrected, self._reference, bounds, is_similar, tone_error)] = (
+            MAX_CELL_DIFFERENCE
+        )
         row, score = _advance_paths(distances, self._tolerances, index, self._states)
         self._distances.append(distances[row])
         _, start, reference_start = self._states[row].tolist()

@@ -45,6 +45,7 @@ class CorruptionFilter:
         self._anchors: deque[AnalysisFrame] = deque(maxlen=_HISTORY_LENGTH)
         self._suspect_frame_numbers: deque[int] = deque(maxlen=_HISTORY_LENGTH)
         self._held: deque[_HeldBoundary] = deque()
+        self._gap_end = -1  # the first frame after the latest missing video
         self._explained_until = -1  # the later anchor of the last boundary that was verified
 
     @property
@@ -57,6 +58,8 @@ class CorruptionFilter:
         follows_corruption = bool(self._frames and self._frames[-1].image.corruption)
         if corruption is Corruption.BROKEN or (follows_corruption and frame.image.is_keyframe):
             self._suspect_frame_numbers.append(frame.position.frame)
+        if self._frames and frame.position.time - self._frames[-1].position.time > _MAX_STEP_SECONDS:
+            self._gap_end = frame.position.frame
         if corruption and not follows_corruption:
             first_suspect = frame.position.frame - _MARGIN_FRAMES
             while len(self._anchors) > 1 and self._anchors[-1].position.frame > first_suspect:
@@ -113,7 +116,10 @@ class CorruptionFilter:
                 break
             held = self._held.popleft()
             is_explained = position.frame <= self._explained_until
-            if not _is_recovery(held, is_explained=is_explained) and _is_content_change(held, anchor):
+            has_gap = self._gap_end > held.earlier_anchor.position.frame
+            if not _is_recovery(held, is_explained=is_explained) and _is_content_change(
+                held, anchor, has_gap=has_gap
+            ):
                 accepted.append(held.boundary)
                 self._explained_until = anchor.position.frame
         return accepted
@@ -148,15 +154,14 @@ def _is_recovery(held: _HeldBoundary, *, is_explained: bool) -> bool:
     )
 
 
-def _is_content_change(held: _HeldBoundary, later_anchor: AnalysisFrame) -> bool:
+def _is_content_change(held: _HeldBoundary, later_anchor: AnalysisFrame, *, has_gap: bool) -> bool:
     """Whether the anchors differ in colour, or resemble their sides of the boundary more than each other."""
     anchors = held.earlier_anchor, later_anchor
     old, new = (describe_histograms(anchor.to_rgb(*SIZE)) for anchor in anchors)
     gap_seconds = later_anchor.position.time - held.earlier_anchor.position.time
     if np.linalg.norm(old - new) > np.interp(gap_seconds, _GAP_SECONDS, _MIN_DISTANCES):
         return True
-    step_seconds = held.after.position.time - held.before.position.time
-    if step_seconds > _MAX_STEP_SECONDS and not held.boundary.transition_frames:
+    if has_gap:
         return False
     sides = map(compute_edge_similarity, anchors, (held.before, held.after), strict=True)
     return min(sides) > compute_edge_similarity(*anchors) + _MIN_SIMILARITY_GAIN

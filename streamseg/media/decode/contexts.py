@@ -16,7 +16,7 @@ _LOWRES_CODECS = ("mpeg1video", "mpeg2video", "mpeg4", "mjpeg")
 _MAX_LOWRES = 3  # each level of FFmpeg's `lowres` option halves the width and the height
 # In source pixels per pixel of the analysis image.
 _MIN_LOWRES_SCALE = 2.5
-_MIN_UNFILTERED_SCALE = 2.5
+_MIN_UNFILTERED_SCALE = 2.75
 _COPIED_PARAMETERS = ("extradata", "width", "height", "color_range")
 
 
