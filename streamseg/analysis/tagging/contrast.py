@@ -11,7 +11,7 @@ from streamseg.analysis.tagging.metric import SequenceMetric, shrink_to_mean
 from streamseg.imaging.downscaling import Float32Array
 
 _EARLIER_CUT_COUNT = 2
-_MAX_RADIUS_FRACTION = 0.85
+_MAX_RADIUS_FRACTION = 0.8
 
 
 class CutContrast:
