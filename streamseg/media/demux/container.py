@@ -76,16 +76,14 @@ class _GapTimeline(Timeline):
         self._gaps, self._gap_index = gaps, 0
 
     @override
-    def assign_position(
-        self, timestamp: float | None, utc: float | None = None, index: int | None = None
-    ) -> FramePosition:
+    def advance(self, timestamp: float | None, index: int | None = None) -> tuple[int, float]:
         for gap_index, gap in enumerate(self._gaps[self._gap_index :], self._gap_index):
             if timestamp is None or self._last_time + self.period < gap.min_time:
                 break
             if math.isclose(timestamp, gap.next_timestamp, rel_tol=0, abs_tol=self.period / 2):
                 self._last_time, self._gap_index = self._last_time + gap.duration, gap_index + 1
                 break
-        return super().assign_position(timestamp, utc, index)
+        return super().advance(timestamp, index)
 
 
 class VideoInfo(NamedTuple):
