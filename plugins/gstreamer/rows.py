@@ -23,7 +23,7 @@ _GSTREAMER_FORMATS = {
 }
 FORMATS = {name: format for format, names in _GSTREAMER_FORMATS.items() for name in names.split()}
 
-# Downscaling reads five rows for each of the thumbnail's 72, or three if the frame is at least this tall.
+# Downscaling reads five rows for each of its 72, or three if the frame is at least this tall.
 _MIN_TALL_FRAME_HEIGHT_PIXELS = 864
 _TALL_FRAME_ROW_COUNT = 216
 

@@ -16,7 +16,7 @@ _SHOT_INTERVAL_SECONDS = 0.1  # the default `min_shot`, so that a short shot has
 
 
 def get_detail_request(settings: AnalysisSettings) -> DetailRequest | None:
-    """Return the resolution and rate at which the stages need frames larger than a thumbnail, if any."""
+    """Return the size and rate at which the stages need more than the analysis image, if any."""
     requests = [DetailRequest(*detector.size, detector.interval) for detector in create_detectors(settings)]
     if "activity" in get_profile(settings.profile).detectors:
         requests.append(DetailRequest(*ActivityDetector.size, ActivityDetector.interval))

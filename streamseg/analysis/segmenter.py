@@ -15,9 +15,9 @@ from streamseg.analysis.frame_requests import get_detail_request, get_source_fra
 from streamseg.analysis.jobs import JobRunner
 from streamseg.analysis.pipeline import AnalysisPipeline
 from streamseg.analysis.push_timeline import PushTimeline
-from streamseg.core.events import Event, FramePosition, StreamDiscontinuity
+from streamseg.core.events import Event, FramePosition
 from streamseg.core.settings import SOURCE_SETTING_NAMES, AnalysisSettings
-from streamseg.core.source_signals import SourceEvent
+from streamseg.core.source_signals import create_discontinuity
 from streamseg.core.tags import Codebook
 from streamseg.core.timeline import PtsFormat
 from streamseg.errors import InputError
@@ -30,7 +30,7 @@ from streamseg.imaging.downscaling import (
     FrameSample,
     infer_array_format,
 )
-from streamseg.imaging.orientation import Orientation, mirror_image, read_frame_orientation
+from streamseg.imaging.orientation import Orientation, downscale_upright, read_frame_orientation
 from streamseg.imaging.source_frame import SourceFrame
 
 
@@ -117,10 +117,7 @@ class Segmenter:
             self._pipeline.pts_format = (
                 PtsFormat(Fraction(time_base.numerator, time_base.denominator)) if time_base else None
             )
-        signals: tuple[SourceEvent, ...] = ()
-        if jump:
-            fields = {"previous_pts": self._previous_pts, "jump": round(jump, 6)}
-            signals = (SourceEvent(StreamDiscontinuity, position, fields),)
+        signals = (create_discontinuity(position, self._previous_pts, jump),) if jump else ()
         request, self._previous_pts = self._detail_request, position.pts
         if request and (detail_index := int(position.time / request.interval)) != self._detail_index:
             self._detail_index = detail_index
@@ -137,9 +134,8 @@ class Segmenter:
     def _downscale_upright(
         self, frame: av.VideoFrame, size: tuple[int, int] = (WIDTH, HEIGHT)
     ) -> AnalysisImage:
-        rotation, is_mirrored = read_frame_orientation(frame) or Orientation()
-        image = self._downscaler.downscale_frame(frame, rotation, size)
-        return mirror_image(image) if is_mirrored else image
+        orientation = read_frame_orientation(frame) or Orientation()
+        return downscale_upright(self._downscaler, frame, orientation, size)
 
     def flush(self) -> list[Event]:
         """Close the open conditions, shot and window. A frame pushed afterwards begins a `resume` shot."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from streamseg.core.detector import ConditionChange
-from streamseg.core.events import Event, FramePosition
+from streamseg.core.events import Event, FramePosition, StreamDiscontinuity
 
 
 class SourceEvent(NamedTuple):
@@ -16,3 +16,8 @@ class SourceEvent(NamedTuple):
 
 
 type SourceSignal = SourceEvent | ConditionChange
+
+
+def create_discontinuity(position: FramePosition, previous_pts: int | None, seconds: float) -> SourceEvent:
+    fields = {"previous_pts": previous_pts, "jump": round(seconds, 6)}
+    return SourceEvent(StreamDiscontinuity, position, fields)

@@ -52,7 +52,7 @@ class AnalysisImage(NamedTuple):
 
 
 class DetailRequest(NamedTuple):
-    """Requests a `AnalysisImage.detail` of `width` x `height` pixels once every `interval` seconds."""
+    """Requests an `AnalysisImage.detail` of `width` x `height` pixels once every `interval` seconds."""
 
     width: int
     height: int

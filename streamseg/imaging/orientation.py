@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import av
 from av.sidedata.sidedata import SideDataContainer
 
-from streamseg.imaging.downscaling import AnalysisImage
+from streamseg.imaging.downscaling import AnalysisImage, Downscaler
 
 
 class Orientation(NamedTuple):
@@ -39,5 +39,10 @@ def read_frame_orientation(frame: av.VideoFrame) -> Orientation | None:
     return None if matrix is None else parse_display_matrix(bytes(cast(bytes, matrix)))
 
 
-def mirror_image(image: AnalysisImage) -> AnalysisImage:
+def downscale_upright(
+    downscaler: Downscaler, frame: av.VideoFrame, orientation: Orientation, size: tuple[int, int]
+) -> AnalysisImage:
+    image = downscaler.downscale_frame(frame, orientation.rotation, size)
+    if not orientation.is_mirrored:
+        return image
     return image._replace(luma=image.luma[:, ::-1].copy(), chroma=image.chroma[..., ::-1].copy())

@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Iterable
 
-from streamseg.core.events import FramePosition, StreamDiscontinuity, StreamLoss
-from streamseg.core.source_signals import SourceEvent
+from streamseg.core.events import FramePosition, StreamLoss
+from streamseg.core.source_signals import SourceEvent, create_discontinuity
 from streamseg.core.timeline import Timeline
 from streamseg.imaging.downscaling import FrameSample
 from streamseg.media.damage import DamageTracker
@@ -59,8 +59,7 @@ class SampleBuilder:
         pts, source_utc = self._clock.get_source_time(timestamp)
         position = FramePosition(frame, time, utc, pts, source_utc)
         if (jump := self._timeline.jump_seconds) and self._clock.pts_format:
-            fields = {"previous_pts": self.newest.pts, "jump": round(jump, 6)}
-            self._discontinuities.append(SourceEvent(StreamDiscontinuity, position, fields))
+            self._discontinuities.append(create_discontinuity(position, self.newest.pts, jump))
         self.newest, self._previous_timestamp = position, timestamp
         return position
 

@@ -21,4 +21,4 @@ def warm_up() -> None:
     """Compile every kernel, or load it from the cache, so that compilation delays no live frame."""
     compile_analysis_kernels()
     luma = np.zeros((1, 1), np.float32)
-    is_global_change(luma, luma, 0.0)
+    is_global_change(luma, luma)

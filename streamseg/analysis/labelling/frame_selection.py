@@ -28,7 +28,7 @@ class Candidate(NamedTuple):
     source: SourceFrame | None
 
     def create_image(self) -> NDArray[np.uint8]:
-        """Return the RGB image inside the letterbox: the decoded pixels, or else the image's."""
+        """Return the RGB image inside the letterbox: the decoded pixels, or else the analysis image."""
         if self.source is None:
             return self.frame.to_rgb(WIDTH, HEIGHT)
         left, top = self.frame.letterbox.columns / WIDTH, self.frame.letterbox.rows / HEIGHT

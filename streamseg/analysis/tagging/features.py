@@ -38,7 +38,7 @@ _DETAIL_SCALE = 2  # chroma is subsampled, and black bars may cover half of the 
 
 
 def get_descriptor_detail_request(descriptor: Descriptor) -> DetailRequest | None:
-    """Return the decoded pixels that `descriptor` needs, if its input is larger than a thumbnail."""
+    """Return the decoded pixels that `descriptor` needs, if its input is larger than an analysis image."""
     width, height = descriptor.size
     if width <= WIDTH and height <= HEIGHT:
         return None

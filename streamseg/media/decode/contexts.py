@@ -49,7 +49,7 @@ class CodecContextFactory:
         self._parameters = {name: getattr(context, name) for name in _COPIED_PARAMETERS}
         self._codec_tag = context.codec_tag if self._codec_name == "prores" else None
         self._options: dict[str, str] = {"max_pixels": str(MAX_FRAME_PIXELS)}
-        scale = min(context.width / WIDTH, context.height / HEIGHT)  # source pixels per image pixel
+        scale = min(context.width / WIDTH, context.height / HEIGHT)
         max_reduction = scale / _MIN_LOWRES_SCALE
         if detail:
             width, height = detail.size[::-1] if self.orientation.swaps_axes else detail.size

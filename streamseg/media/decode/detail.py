@@ -1,4 +1,4 @@
-"""Selecting the frames that get a `AnalysisImage.detail`."""
+"""Selecting the frames that get an `AnalysisImage.detail`."""
 
 import math
 

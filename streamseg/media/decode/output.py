@@ -10,7 +10,7 @@ import av
 
 from streamseg.imaging.downscaling import HEIGHT, WIDTH, AnalysisImage, DetailRequest, Downscaler
 from streamseg.imaging.jpeg import encode_snapshot
-from streamseg.imaging.orientation import Orientation, mirror_image, read_frame_orientation
+from streamseg.imaging.orientation import Orientation, downscale_upright, read_frame_orientation
 from streamseg.imaging.source_frame import SourceFrame, SourceFrameRequest
 from streamseg.media.decode.contexts import CodecContextFactory
 from streamseg.media.decode.detail import DetailSelector, create_source_frame_selector
@@ -100,9 +100,7 @@ class OutputBuilder:
     def downscale_upright(
         self, frame: av.VideoFrame, size: tuple[int, int] = (WIDTH, HEIGHT)
     ) -> AnalysisImage:
-        rotation, is_mirrored = self.get_orientation(frame)
-        image = self._downscaler.downscale_frame(frame, rotation, size)
-        return mirror_image(image) if is_mirrored else image
+        return downscale_upright(self._downscaler, frame, self.get_orientation(frame), size)
 
     def _get_format(self, frame: av.VideoFrame) -> VideoFormat:
         if (layout := (frame.format.name, frame.width, frame.height)) != self._frame_layout:

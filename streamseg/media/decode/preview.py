@@ -21,7 +21,6 @@ from streamseg.media.demux.bitstream import read_h264_length_bytes
 from streamseg.media.demux.packets import VideoPacket
 
 _END_OF_SEQUENCE = b"\0\0\0\1\x0a"  # the prefix is both a start code and a four-byte length
-_MIN_CONTRAST_FRACTION = 0.4
 _MIN_REORDER_DEPTH = 4  # FFmpeg learns an undeclared depth only from a frame that is already late
 
 
@@ -66,5 +65,5 @@ class FramePreview:
         """Whether the decoded frames on either side of `pts` differ globally."""
         index = bisect(self._pending, pts, key=_get_pts)
         return 0 < index < len(self._pending) and is_global_change(
-            self._pending[index - 1].image.luma, self._pending[index].image.luma, _MIN_CONTRAST_FRACTION
+            self._pending[index - 1].image.luma, self._pending[index].image.luma
         )

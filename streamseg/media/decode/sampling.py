@@ -72,7 +72,7 @@ class Sampler:
         image, previous = downscale(newest), self._last
         self._last = newest, image
         self._dense_frames_left = max(0, self._dense_frames_left - 1)
-        if previous and is_global_change(previous[1].luma, image.luma, _MIN_CONTRAST_FRACTION):
+        if previous and is_global_change(previous[1].luma, image.luma):
             self._dense_frames_left = _DENSE_FRAME_COUNT
             return [*((decoded, downscale(decoded)) for decoded in older), self._last]
         image = image._replace(is_static=previous is not None and not self._dense_frames_left)
@@ -89,8 +89,8 @@ class Sampler:
 
 
 @gil_kernel
-def is_global_change(previous: Float32Array, current: Float32Array, min_fraction: float) -> bool:
-    """Whether the mean absolute luma difference exceeds `min_fraction` of the contrast of `previous`."""
+def is_global_change(previous: Float32Array, current: Float32Array) -> bool:
+    """Whether the mean absolute luma difference is large relative to the contrast of `previous`."""
     old, new = previous.ravel(), current.ravel()
     total = change = contrast = np.float32(0)
     for i in range(len(old)):
@@ -99,4 +99,4 @@ def is_global_change(previous: Float32Array, current: Float32Array, min_fraction
     mean = total / np.float32(len(old))
     for i in range(len(old)):
         contrast += abs(old[i] - mean)
-    return bool(change > min_fraction * contrast + _NOISE_LEVEL * len(old))
+    return bool(change > _MIN_CONTRAST_FRACTION * contrast + _NOISE_LEVEL * len(old))
